@@ -7,9 +7,17 @@ from typing import Any
 
 import numba
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 # Everything in fast-math but the promise that no NaN or infinity occurs.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+
+
+class _Cache(caching.FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba's own first imports all that it could ever compile, which is half of a short process's time."""
+        rtsys.initialize(target_context)  # the allocator: all that finished machine code needs
+        return self._load_overload(sig, target_context)
 
 
 class _InstalledLocator(caching.InTreeCacheLocator):
@@ -21,7 +29,7 @@ class _InstalledCacheImpl(caching.CompileResultCacheImpl):
     _locator_classes = [_InstalledLocator]  # noqa: RUF012
 
 
-class _InstalledCache(caching.FunctionCache):
+class _InstalledCache(_Cache):
     """The kernels that were compiled before the install became read-only."""
 
     _impl_class = _InstalledCacheImpl
@@ -31,10 +39,10 @@ class _InstalledCache(caching.FunctionCache):
 
 
 def _compile(function: Callable[..., Any], fastmath: set[str] | bool) -> Callable[..., Any]:
-    kernel: Any = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+    kernel: Any = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True)
     if kernel is not function:  # NUMBA_DISABLE_JIT leaves it as it is
         try:
-            kernel.enable_caching()
+            kernel._cache = _Cache(function)
         except RuntimeError:  # neither the install nor the home folder is writable
             kernel._cache = _InstalledCache(function)
     return kernel
