@@ -16,6 +16,7 @@ import numpy as np
 from tqdm import tqdm
 
 from lumamark import Key, Marker
+from lumamark.cores import usable_cores
 from lumamark.errors import InputError, naming
 from lumamark_calibration import attacks, metrics, suite
 from lumamark_calibration.photos import load_rgb
@@ -106,7 +107,7 @@ def in_parallel(
     work: Callable[[Job], Answer], jobs: Sequence[Job], label: str, workers: int | None
 ) -> list[Answer]:
     """Map `work` over jobs in single-threaded processes, with a progress bar."""
-    workers = min(workers or os.cpu_count() or 1, len(jobs))
+    workers = min(workers or usable_cores(), len(jobs))
     if workers <= 1:
         return [work(job) for job in tqdm(jobs, label, disable=None)]
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # read by each worker as it starts

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 import numpy  # noqa: F401  (loads the library that the controller must find)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 
 @cache
@@ -31,6 +31,7 @@ class _OneThread(ContextDecorator):
         with self._lock:
             if not self._inside:
                 self._limit = _libraries().limit(limits=1)
+                OpenBLASController.clear_controlling_thread()  # or only this thread could ever change it
             self._inside += 1
 
     def __exit__(self, *error: object) -> None:
@@ -38,6 +39,7 @@ class _OneThread(ContextDecorator):
             self._inside -= 1
             if not self._inside:
                 self._limit.restore_original_limits()
+                OpenBLASController.clear_controlling_thread()
 
 
 one_blas_thread = _OneThread()

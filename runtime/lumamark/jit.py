@@ -39,7 +39,9 @@ class _InstalledCache(_Cache):
 
 
 def _compile(function: Callable[..., Any], fastmath: set[str] | bool) -> Callable[..., Any]:
-    kernel: Any = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True)
+    kernel: Any = numba.njit(
+        function, nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True
+    )
     if kernel is not function:  # NUMBA_DISABLE_JIT leaves it as it is
         try:
             kernel._cache = _Cache(function)

@@ -6,19 +6,18 @@ import os
 
 import numpy as np
 
+from lumamark.cores import default_threads
 from lumamark.errors import ModelError
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
 
 import onnxruntime
 
-_MAX_DEFAULT_THREADS = 4  # the networks are too small to gain from more
-
 
 def open_session(model: bytes, threads: int | None = None) -> onnxruntime.InferenceSession:
     """Load a model on the CPU provider."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or min(os.cpu_count() or 1, _MAX_DEFAULT_THREADS)
+    options.intra_op_num_threads = threads or default_threads()
     options.log_severity_level = 3
     # Spinning would take a camera's idle time, and a memory plan per input size would grow without end.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

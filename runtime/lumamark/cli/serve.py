@@ -8,14 +8,13 @@ from typing import Any
 import click
 
 from lumamark.cli import options
+from lumamark.cores import usable_cores
 from lumamark.errors import needs_extra
 
 _MAX_DEFAULT_WORKERS = 8  # each takes its own memory, and a container sees all the cores of its host
 
 
 def default_workers() -> int:
-    from lumamark.folders.workers import usable_cores
-
     return min(usable_cores(), _MAX_DEFAULT_WORKERS)
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
+from lumamark.cores import usable_cores
 from lumamark.errors import FileError, InputError, KeyFileError, LumamarkError, ModelError
 from lumamark.keys import Key
 from lumamark.storage import StrPath
@@ -137,10 +138,6 @@ class Workers:
         else:
             for job in jobs:
                 yield job, None if job.data is None else work(recipe, function, job.data, job.options)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _in_order(

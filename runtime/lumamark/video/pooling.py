@@ -103,7 +103,9 @@ class PicturePool:
 class _PooledViews(Views):
     def __init__(self, mean: Luma, network: Network, sums: dict[Shape, np.ndarray]) -> None:
         super().__init__(mean, network)
-        self._pooled = {shape: View(total, resize_matrix(shape, mean.shape)) for shape, total in sums.items()}
+        self._pooled = {
+            shape: View.of(total, resize_matrix(shape, mean.shape)) for shape, total in sums.items()
+        }
 
     def at_zoom(self, zoom: float) -> View:
         return self._pooled.get(scaled(self.shape, zoom)) or super().at_zoom(zoom)

@@ -13,7 +13,6 @@ from lumamark.marking import payload as payload_code
 from lumamark.marking.lattice.alignment import fold
 from lumamark.marking.lattice.decoding import Reading
 from lumamark.marking.lattice.scheme import LatticeScheme, describe
-from lumamark.marking.lattice.search import Search
 from lumamark.marking.lattice.views import Views
 from lumamark.marking.luma import Luma
 from lumamark.marking.marker import MIN_VERIFY_SIDE, Marker, check_search, check_size
@@ -130,7 +129,7 @@ def _next_mark(
         effort = _effort(pool.frames, search) if sample else search
         if recent and effort:
             views = pool.views()
-            if reading := Search(views, scheme.carriers, Verdict()).run(effort):
+            if reading := scheme.search(views, effort, Verdict()):
                 return reading, describe(reading, views), list(recent)[-pool.frames :]
         if sample is None:
             return None

@@ -73,6 +73,14 @@ def test_a_fit_finds_the_true_geometry(rng, key, freedom):
     assert score > 20
 
 
+def test_top_scores(rng, key):
+    carrier = carrier_of(key)
+    weighted = rng.normal(size=(5, 64)).astype(np.float32).view(np.complex64)
+    waves = np.exp(2j * np.pi * carrier.pilot_bins @ pixel_places((128, 128)).T / 128)
+    actual = candidates._top_scores(weighted, carrier.shift_waves, carrier.pilot_bins[:, 0] & 1)
+    np.testing.assert_allclose(actual, (weighted @ waves).real.max(1), atol=1e-4)
+
+
 def test_sum_polar(rng):
     polar = rng.normal(size=(30, 17)).astype(np.float32)
     radii, angles = rng.integers(0, 20, (2, 5)), rng.integers(0, 17, (2, 5))

@@ -90,6 +90,12 @@ def test_a_picture_with_no_outline_within_a_larger_frame(marker, full_size):
     assert np.abs(np.array(result.region)[[0, 2]] - [(500, 200), (1300, 733)]).max() < 40
 
 
+@pytest.mark.parametrize("name", ["crop-10", "chain", "screenshot", "simulated-recapture"])
+def test_threads_change_no_result(key, marker, full_size, name):
+    copy = suite.select([name])[name](full_size, generator(name))
+    assert Marker(key, threads=3).verify(copy) == marker.verify(copy)
+
+
 def test_each_search_stops_where_it_says(marker, full_size):
     copies = [full_size, full_size[100:, 200:], scenes.screenshot(full_size, generator(0))]
     found = [
@@ -113,6 +119,7 @@ def test_every_mark_in_a_collage_with_its_region(key, marker):
     tiles = [attacks.resize_to(picture, 600, 400) for picture in stamped]
     collage = attacks.jpeg(np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])]), 92)
     results = Marker([key, other_key], threads=1).verify_all(collage)
+    assert Marker([key, other_key], threads=3).verify_all(collage) == results
     assert [(r.payload, r.key_id) for r in results] == [
         (b"first", key.id),
         (b"second, and longer", key.id),

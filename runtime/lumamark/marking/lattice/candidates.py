@@ -142,7 +142,11 @@ def _confirm(spectrum: Spectrum, carrier: Carrier, maps: np.ndarray, family: Fam
     # A half turn leaves the power where it was, and conjugates the values.
     options = np.concatenate([values, values.conj()])
     maps = np.concatenate([maps, -maps])
-    scores = np.array([_shift_scores(carrier, option).max() for option in options])
+    scores = _top_scores(
+        (options * carrier.pilots.conj()).astype(np.complex64),
+        carrier.shift_waves,
+        carrier.pilot_bins[:, 0] & 1,
+    )
     unturned = (maps[:, 0, 0] > 0) & (maps[:, 1, 1] > 0) & (maps[:, 0, 1] == 0)
     best = int(np.argmax(scores**2 / 2 + _UNTURNED_PRIOR * unturned))
     score, shift = best_shift(carrier, options[best])
@@ -173,6 +177,39 @@ def best_shift(carrier: Carrier, values: np.ndarray) -> tuple[float, np.ndarray]
 def _top_of_parabola(before: float, peak: float, after: float) -> float:
     """Return where a peak lies between its neighbours, from -0.5 to 0.5."""
     return min(max((after - before) / (2 * abs(2 * peak - before - after) + 1e-20), -0.5), 0.5)
+
+
+@fast_kernel
+def _top_scores(weighted: np.ndarray, waves: np.ndarray, is_odd: np.ndarray) -> np.ndarray:
+    """Return the largest of `_shift_scores` for each row of [N, PILOTS] values times the conjugate pilots.
+
+    With sums kept apart for cosines and sines, and for even and odd u, one x gives -x and both plus half a tile.
+    """
+    pilots = len(is_odd)
+    tops = np.empty(len(weighted), np.float32)
+    turned = np.empty((pilots, 2, TILE), np.float32)  # by each shift in y
+    sums, best = np.empty((2, 2, TILE), np.float32), np.empty(TILE, np.float32)
+    for row in range(len(weighted)):
+        for pilot in range(pilots):
+            for y in range(TILE):
+                value = weighted[row, pilot] * waves[1, y, pilot]
+                turned[pilot, 0, y], turned[pilot, 1, y] = value.real, value.imag
+        best[:] = 0
+        for x in range(TILE // 4 + 1):
+            sums[:] = 0
+            for pilot in range(pilots):
+                wave, odd = waves[0, x, pilot], is_odd[pilot]
+                for y in range(TILE):
+                    sums[odd, 0, y] += wave.real * turned[pilot, 0, y]
+                    sums[odd, 1, y] += wave.imag * turned[pilot, 1, y]
+            for y in range(TILE):
+                near = sums[0, 0, y] + sums[1, 0, y] + abs(sums[0, 1, y] + sums[1, 1, y])
+                far = sums[0, 0, y] - sums[1, 0, y] + abs(sums[0, 1, y] - sums[1, 1, y])
+                best[y] = max(best[y], near, far)
+        tops[row] = 0
+        for y in range(TILE):
+            tops[row] = max(tops[row], best[y])
+    return tops
 
 
 @fast_kernel

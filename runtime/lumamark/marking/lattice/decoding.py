@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,14 @@ _FREEDOM = {
 }
 
 
+class Guess(NamedTuple):
+    """Where one key's tile may lie in one view."""
+
+    view: View
+    candidate: Candidate
+    carrier: Carrier
+
+
 @dataclass(frozen=True)
 class Reading:
     """A decoded mark, and where its tile lies."""
@@ -44,16 +53,16 @@ def read_aligned(view: View, carrier: Carrier, verdict: Verdict) -> Reading | No
     return Reading(decoded, carrier, view, np.eye(3)) if decoded else None
 
 
-def read_at_once(view: View, candidate: Candidate, carrier: Carrier, verdict: Verdict) -> Reading | None:
+def read_at_once(guess: Guess, verdict: Verdict) -> Reading | None:
     """Refine a candidate and read it, spending little time and few tag checks."""
+    view, candidate, carrier = guess
     to_view, _ = Fit(view.estimate, candidate.to_view, carrier).refined(_FREEDOM[candidate.family])
     return _read(view, to_view, carrier, verdict, thorough=False)
 
 
-def read_patiently(
-    view: View, candidate: Candidate, carrier: Carrier, verdict: Verdict, views: Views
-) -> Reading | None:
+def read_patiently(guess: Guess, verdict: Verdict, views: Views) -> Reading | None:
     """Read a candidate with long lists, then allowing for perspective, then from a freshly filtered view."""
+    view, candidate, carrier = guess
     fit = Fit(view.estimate, candidate.to_view, carrier)
     to_view, score = fit.refined(_FREEDOM[candidate.family])
     convincing = max(candidate.evidence, score**2 / 2 - candidate.family.value) > _CONVINCING_EVIDENCE
@@ -70,10 +79,9 @@ def read_patiently(
         redrawn = _redraw(view, to_view, views)
         if redrawn is None:
             return None
-        view, guess = redrawn
-        to_view, new_score = guess, score
+        (view, to_view), new_score = redrawn, score
         if is_bent:
-            to_view, new_score = Fit(view.estimate, guess, carrier).refined(Freedom.PERSPECTIVE)
+            to_view, new_score = Fit(view.estimate, to_view, carrier).refined(Freedom.PERSPECTIVE)
         improving = new_score > score + 0.7
         reading = _read(view, to_view, carrier, verdict, thorough=convincing and not improving)
         if reading or not improving:

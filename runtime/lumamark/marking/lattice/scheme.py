@@ -9,6 +9,7 @@ import numpy as np
 from lumamark.backends import open_network
 from lumamark.backends.card import Card
 from lumamark.blas import one_blas_thread
+from lumamark.cores import default_threads
 from lumamark.keys import Key
 from lumamark.marking.lattice.collage import find_all
 from lumamark.marking.lattice.decoding import Reading
@@ -31,6 +32,7 @@ class LatticeScheme:
         self.embedder = Embedder(card, open_network(card, "gain", backend, threads), self.carriers[0])
         self.filter = open_network(card, "filter", backend, threads)
         self.backend = self.filter.backend
+        self._threads = threads or default_threads()
 
     @one_blas_thread
     def residual(self, luma: Luma, code_signs: np.ndarray, strength: float) -> np.ndarray:
@@ -45,13 +47,18 @@ class LatticeScheme:
             return result
         if search == "glance":
             return Result()
-        reading = Search(views, self.carriers, verdict).run("none" if search == "read-back" else search)
+        reading = self.search(views, "none" if search == "read-back" else search, verdict)
         return describe(reading, views) if reading else Result()
+
+    @one_blas_thread
+    def search(self, views: Views, effort: str, verdict: Verdict) -> Reading | None:
+        """Look for the tile."""
+        return Search(views, self.carriers, verdict, self._threads).run(effort)
 
     @one_blas_thread
     def read_all(self, luma: Luma, verdict: Verdict) -> list[Result]:
         views = Views(luma, self.filter)
-        if found := find_all(views, self.carriers, verdict):
+        if found := find_all(views, self.carriers, verdict, self._threads):
             return [to_result(reading, corners, luma.shape) for reading, corners in found]
         result = self.read_views(views, "full", verdict)
         return [result] if result else []

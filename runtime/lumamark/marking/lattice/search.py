@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import NamedTuple
 
 import numpy as np
 
+from lumamark.cores import map_ahead
 from lumamark.marking.lattice import candidates
 from lumamark.marking.lattice.candidates import Candidate
-from lumamark.marking.lattice.decoding import Reading, read_aligned, read_at_once, read_patiently
+from lumamark.marking.lattice.decoding import Guess, Reading, read_aligned, read_at_once, read_patiently
 from lumamark.marking.lattice.grid_size import nominal_zoom, scaled
 from lumamark.marking.lattice.outline import find_outlines
 from lumamark.marking.lattice.spectrum import Spectrum
@@ -29,34 +32,52 @@ _TRY_AT_ONCE = -1.0  # evidence
 _TRY_AT_ALL = 0.5
 
 
+class _Step(NamedTuple):
+    view: View
+    carrier: Carrier
+    guesser: Guesser
+
+
 class Search:
     """One picture's search. Its steps yield attempts, None for a failure, and run only when reached."""
 
-    def __init__(self, views: Views, carriers: Sequence[Carrier], verdict: Verdict) -> None:
+    def __init__(self, views: Views, carriers: Sequence[Carrier], verdict: Verdict, threads: int = 1) -> None:
         self._views = views
         self._carriers = carriers
         self._verdict = verdict
+        self._threads = threads
 
     def run(self, effort: str) -> Reading | None:
         """Return the first mark that reads. `effort` is "none", "quick" or "full"."""
-        return next(filter(None, self._attempts(effort)), None)
+        if (reading := next(filter(None, self._aligned()), None)) or effort == "none":
+            return reading
+        # Threads only guess ahead. Guesses are read in order, so the result is that of one thread.
+        with closing(map_ahead(_guess, self._steps(effort), self._threads)) as guesses:
+            return next(filter(None, self._read(guesses)), None)
 
-    def _attempts(self, effort: str) -> Iterator[Reading | None]:
-        nominal = self._views.nominal_zoom
+    def _aligned(self) -> Iterator[Reading | None]:
         # A small picture was either stamped at its own size or is a thumbnail of a larger one.
+        nominal = self._views.nominal_zoom
         for zoom in dict.fromkeys((max(nominal, 1.0), max(nominal, _MIN_ZOOM))):
-            yield from self._aligned(self._views.at_zoom(zoom))
-        if effort == "none":
-            return
+            for carrier in self._carriers:
+                yield read_aligned(self._views.at_zoom(zoom), carrier, self._verdict)
 
-        yield from self._guesses(self._pyramid(_CROP_STEPS), candidates.turned)
+    def _steps(self, effort: str) -> Iterator[_Step | None]:
+        """Yield each round's steps, and None after them."""
+        rounds = [(self._pyramid(_CROP_STEPS), candidates.turned)]
         if effort == "full":
-            yield from self._guesses(self._pyramid(_CROP_STEPS), candidates.stretched)
-            yield from self._guesses(self._pyramid((-1,)), candidates.turned)
-            yield from self._guesses(self._outlined(), candidates.stretched)
-            yield from self._guesses(self._pyramid((0, 1, 2)), candidates.repeating)
-            yield from self._guesses(self._pyramid((-2,)), candidates.turned)
-            yield from self._guesses(self._pyramid((0, 1, 2)), candidates.skewed)
+            rounds += [
+                (self._pyramid(_CROP_STEPS), candidates.stretched),
+                (self._pyramid((-1,)), candidates.turned),
+                (self._outlined(), candidates.stretched),
+                (self._pyramid((0, 1, 2)), candidates.repeating),
+                (self._pyramid((-2,)), candidates.turned),
+                (self._pyramid((0, 1, 2)), candidates.skewed),
+            ]
+        for views, guesser in rounds:
+            for view in views:
+                yield from (_Step(view, carrier, guesser) for carrier in self._carriers)
+            yield None
 
     def _pyramid(self, steps: Sequence[int]) -> Iterator[View]:
         for step in steps:
@@ -64,10 +85,6 @@ class Search:
             fits = zoom >= (_MIN_INSET_ZOOM if step < 0 else _MIN_ZOOM)
             if fits and min(scaled(self._views.shape, zoom)) >= _MIN_VIEW_SIDE:
                 yield self._views.at_zoom(zoom)
-
-    def _aligned(self, view: View) -> Iterator[Reading | None]:
-        for carrier in self._carriers:
-            yield read_aligned(view, carrier, self._verdict)
 
     def _outlined(self) -> Iterator[View]:
         """Straighten what looks like a picture within the frame, to the size at which it would be stamped."""
@@ -80,19 +97,22 @@ class Search:
             shape = scaled(seen, nominal_zoom(seen))
             yield self._views.warped(between(corners_of(shape), corners), shape)
 
-    def _guesses(self, views: Iterator[View], guesser: Guesser) -> Iterator[Reading | None]:
-        """Give each view's best candidate a quick try, and then the best of them all a patient one.
+    def _read(self, guesses: Iterable[Guess | None]) -> Iterator[Reading | None]:
+        """Give each guess a quick try, and the best of each round a patient one.
 
         A strong mark half matches in views of the wrong size, so patience waits until all have been seen.
         """
-        kept = []
-        for view in views:
-            for carrier in self._carriers:
-                candidate = guesser(view.spectrum, carrier)
-                if candidate.evidence > _TRY_AT_ONCE:
-                    yield read_at_once(view, candidate, carrier, self._verdict)
-                if candidate.evidence > _TRY_AT_ALL:
-                    kept.append((view, candidate, carrier))
-        if kept:
-            view, candidate, carrier = max(kept, key=lambda entry: entry[1].evidence)
-            yield read_patiently(view, candidate, carrier, self._verdict, self._views)
+        best: Guess | None = None
+        for guess in guesses:
+            if guess is None:
+                if best and best.candidate.evidence > _TRY_AT_ALL:
+                    yield read_patiently(best, self._verdict, self._views)
+                best = None
+            elif guess.candidate.evidence > _TRY_AT_ONCE:
+                yield read_at_once(guess, self._verdict)
+                if best is None or guess.candidate.evidence > best.candidate.evidence:
+                    best = guess
+
+
+def _guess(step: _Step | None) -> Guess | None:
+    return step and Guess(step.view, step.guesser(step.view.spectrum, step.carrier), step.carrier)

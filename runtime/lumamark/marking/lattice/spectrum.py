@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -31,14 +30,16 @@ class Spectrum:
         _centre_on_origin(np.ascontiguousarray(estimate), padded)
         packed = cv2.dft(padded, padded)
         self._values = np.empty((len(padded), padded.shape[1] // 2), np.complex64)
-        self._power = np.empty(self._values.shape, np.float32)
-        _unpack(packed, self._values, self._power)
+        power = np.empty(self._values.shape, np.float32)
+        _unpack(packed, self._values, power)
+        del packed, padded
 
         steps = [max(1, n // _NOISE_CELLS) for n in self._size]
         cells = (self._size[0] // 2 // steps[0], self._size[1] // steps[1])
-        whole_cells = self._power[: cells[1] * steps[1], : cells[0] * steps[0]]
+        whole_cells = power[: cells[1] * steps[1], : cells[0] * steps[0]]
         noise = cv2.GaussianBlur(cv2.resize(whole_cells, cells, interpolation=cv2.INTER_AREA), (0, 0), 1.0)
         self._noise = noise + np.float32(1e-4 * noise.mean() + 1e-20)
+        self.peaks = _peaks(power, self._noise)
 
     def locate(self, frequencies: np.ndarray) -> np.ndarray:
         """Return the (column, row) of `peaks` at which frequencies [..., 2] with fx >= 0 lie."""
@@ -70,23 +71,20 @@ class Spectrum:
         lags = np.fft.irfft(np.take(rows, np.arange(reach + 1), 0, mode="wrap"), self._size[0])
         return np.take(lags, np.arange(-reach, reach + 1), 1, mode="wrap").astype(np.float32)
 
-    @cached_property
-    def peaks(self) -> np.ndarray:
-        """Power over the local noise, less its mean, and weighted by the evidence that a pilot there would give."""
-        rows, columns = self._noise.shape
-        squared_radius = (np.arange(rows)[:, None] / rows - 0.5) ** 2 + (
-            np.arange(columns) / columns / 2
-        ) ** 2
-        # The filter's output power follows the signal-to-noise ratio, and a pilot's power its squared radius.
-        weight = np.sqrt(self._noise * squared_radius.astype(np.float32))
-        weight /= np.sqrt(np.mean(weight**2))
-        size = self._power.shape[::-1]
-        ratio: np.ndarray = cv2.resize(1 / self._noise, size)
-        ratio *= self._power
-        np.minimum(ratio, _PEAK_CAP, out=ratio)
-        ratio -= 1
-        ratio *= cv2.resize(weight, size)
-        return ratio
+
+def _peaks(power: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Turn power, in place, into its excess over the local noise, weighted by the evidence that a pilot would give."""
+    rows, columns = noise.shape
+    squared_radius = (np.arange(rows)[:, None] / rows - 0.5) ** 2 + (np.arange(columns) / columns / 2) ** 2
+    # The filter's output power follows the signal-to-noise ratio, and a pilot's power its squared radius.
+    weight = np.sqrt(noise * squared_radius.astype(np.float32))
+    weight /= np.sqrt(np.mean(weight**2))
+    size = power.shape[::-1]
+    power *= cv2.resize(1 / noise, size)
+    np.minimum(power, _PEAK_CAP, out=power)
+    power -= 1
+    power *= cv2.resize(weight, size)
+    return power
 
 
 @fast_kernel

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+import threading
+from collections.abc import Callable
+from functools import partial
 
 import cv2
 import numpy as np
@@ -19,20 +20,36 @@ _STRIP_PIXELS = 400_000
 _STRIP_MARGIN = 32  # most of the filter's reach
 
 
-@dataclass
 class View:
-    """The filter network's estimate of the mark over part of a picture."""
+    """The filter network's estimate of the mark over part of a picture, made by whichever thread first needs it."""
 
-    estimate: np.ndarray  # HxW float32
-    to_picture: np.ndarray  # 3x3, from this view's pixels to the picture's
+    def __init__(self, draw: Callable[[], np.ndarray], shape: Shape, to_picture: np.ndarray) -> None:
+        self.shape = shape
+        self.to_picture = to_picture  # 3x3, from this view's pixels to the picture's
+        self._draw = draw
+        self._lock = threading.RLock()  # before Python 3.12, `cached_property` has one lock for all instances
+        self._estimate: np.ndarray | None = None
+        self._spectrum: Spectrum | None = None
+
+    @classmethod
+    def of(cls, estimate: np.ndarray, to_picture: np.ndarray) -> View:
+        """Wrap an estimate that is already made."""
+        return cls(lambda: estimate, (estimate.shape[0], estimate.shape[1]), to_picture)
 
     @property
-    def shape(self) -> Shape:
-        return self.estimate.shape[0], self.estimate.shape[1]
+    def estimate(self) -> np.ndarray:
+        """HxW float32."""
+        with self._lock:
+            if self._estimate is None:
+                self._estimate = self._draw()
+            return self._estimate
 
-    @cached_property
+    @property
     def spectrum(self) -> Spectrum:
-        return Spectrum(self.estimate)
+        with self._lock:
+            if self._spectrum is None:
+                self._spectrum = Spectrum(self.estimate)
+            return self._spectrum
 
 
 class Views:
@@ -50,11 +67,11 @@ class Views:
         """Return luma with `zoom` picture pixels to each of its own."""
         shape = scaled(self.shape, zoom)
         if shape not in self._grids:
-            # A grid already made is cheaper to shrink than a much larger picture.
-            finer = [s for s in self._grids if 1.3 * shape[1] < s[1] < self.shape[1] / 1.5]
+            # Past the working grid, the next finer one is cheaper to shrink than a much larger picture.
+            finer = zoom / math.sqrt(2)
             self._grids[shape] = (
-                cv2.resize(self._grids[min(finer)], shape[::-1], interpolation=cv2.INTER_AREA)
-                if finer
+                cv2.resize(self.grid(finer), shape[::-1], interpolation=cv2.INTER_AREA)
+                if finer > max(0.9 * self.nominal_zoom, 1.5)
                 else self._luma.grid(shape)
             )
         return self._grids[shape]
@@ -63,7 +80,9 @@ class Views:
         """Return the whole picture's view, with `zoom` picture pixels to each of its own."""
         shape = scaled(self.shape, zoom)
         if shape not in self._views:
-            self._views[shape] = View(self._filter(self.grid(zoom)), resize_matrix(shape, self.shape))
+            self._views[shape] = View(
+                partial(_filter, self._network, self.grid(zoom)), shape, resize_matrix(shape, self.shape)
+            )
         return self._views[shape]
 
     def warped(self, to_picture: np.ndarray, shape: Shape) -> View:
@@ -75,17 +94,18 @@ class Views:
         grid = self.grid(max(self.nominal_zoom * 2 ** (half_octaves / 2), 1.0))
         to_grid = resize_matrix(self.shape, (grid.shape[0], grid.shape[1])) @ to_picture
         flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_CUBIC if pixel < 0.8 else cv2.INTER_LINEAR)
-        luma = cv2.warpPerspective(grid, to_grid, shape[::-1], flags=flags, borderMode=cv2.BORDER_CONSTANT)
-        return View(self._filter(luma), to_picture)
+        warp = partial(cv2.warpPerspective, grid, to_grid, shape[::-1], flags=flags)
+        return View(lambda: _filter(self._network, warp()), shape, to_picture)
 
-    def _filter(self, grid: np.ndarray) -> np.ndarray:
-        """Filter a large grid in overlapping strips, since the network takes 100 bytes for each pixel."""
-        height, width = grid.shape
-        strips = max(min(math.ceil(grid.size / _STRIP_PIXELS), height // (4 * _STRIP_MARGIN)), 1)
-        rows = 16 * math.ceil(height / strips / 16)
-        parts = []
-        for top in range(0, height, rows):
-            start = max(top - _STRIP_MARGIN, 0)
-            estimate = self._network(pad_to_multiple(grid[start : top + rows + _STRIP_MARGIN], 16))[0, 0]
-            parts.append(estimate[top - start : min(top + rows, height) - start, :width])
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+def _filter(network: Network, grid: np.ndarray) -> np.ndarray:
+    """Filter a large grid in overlapping strips, since the network takes 100 bytes for each pixel."""
+    height, width = grid.shape
+    strips = max(min(math.ceil(grid.size / _STRIP_PIXELS), height // (4 * _STRIP_MARGIN)), 1)
+    rows = 16 * math.ceil(height / strips / 16)
+    parts = []
+    for top in range(0, height, rows):
+        start = max(top - _STRIP_MARGIN, 0)
+        estimate = network(pad_to_multiple(grid[start : top + rows + _STRIP_MARGIN], 16))[0, 0]
+        parts.append(estimate[top - start : min(top + rows, height) - start, :width])
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
