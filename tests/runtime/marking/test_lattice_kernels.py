@@ -132,7 +132,7 @@ def test_votes_for_lines(rng):
         if rise[y, x] >= max(1.5, abs(dx[y, x]), rise[y - 1, x], rise[y + 1, x]):
             own = int((np.arctan(-dx[y, x] / dy[y, x]) / np.pi + 0.25) * 720)
             for angle in np.flatnonzero(np.abs(np.arange(360) - own) <= 14):
-                expected[angle, int(y + 8.5 + float(slopes[angle]) * (8 - x))] += min(rise[y, x], 6) / 6
+                expected[angle, int(y + 8.5 + float(slopes[angle]) * (8 - x))] += min(rise[y, x], 8) / 8
     np.testing.assert_allclose(votes, expected, atol=1e-4)
 
 
@@ -150,7 +150,7 @@ def test_the_best_sides_are_those_that_trying_all_gives(rng):
         rails = [along[:2, rail, right] - along[:2, rail, left] for rail in (top, bottom)]
         posts = [along[2:, bottom, post] - along[2:, top, post] for post in (left, right)]
         if all(length > 30 and held > 0.3 * length for length, held in rails + posts):
-            score = sum(held - 0.5 * length for length, held in rails + posts)
+            score = sum(held - 0.63 * length for length, held in rails + posts)
             expected[top, bottom] = max(expected[top, bottom], score)
     assert expected.max() > 0
     np.testing.assert_allclose(best, expected, atol=1e-3)

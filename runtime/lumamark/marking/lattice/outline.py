@@ -14,9 +14,9 @@ _VOTE_SPREAD = 14  # steps either side of an edge pixel's own direction
 _LINES = 56  # of each direction
 _MIN_SIDE = 0.14  # of the frame's geometric mean side
 _MAX_CONVERGENCE = 0.45  # difference in slope between opposite sides
-_CHANCE_SUPPORT = 0.5  # a side adds to the score where more than this share of it lies on an edge
+_CHANCE_SUPPORT = 0.63  # a side adds to the score where more than this share of it lies on an edge
 _WEAKEST_SIDE = 0.3
-_BORDER_SUPPORT = 0.45  # a picture may run out of the frame
+_BORDER_SUPPORT = 0.57  # a picture may run out of the frame
 
 
 def find_outlines(grid: np.ndarray, count: int) -> list[np.ndarray]:
@@ -24,8 +24,8 @@ def find_outlines(grid: np.ndarray, count: int) -> list[np.ndarray]:
 
     Each is [4, 2]: (x, y) corners, clockwise from the top left.
     """
-    smooth = cv2.GaussianBlur(grid, (3, 3), 0)
-    dx, dy = (cv2.Sobel(smooth, cv2.CV_32F, *order, scale=0.125) for order in ((1, 0), (0, 1)))
+    # Any more smoothing than Sobel's own would turn a row of text into an edge.
+    dx, dy = (cv2.Sobel(grid, cv2.CV_32F, *order, scale=0.125) for order in ((1, 0), (0, 1)))
     # Lines that run across the grid are found as they are, and lines that run down it on its transpose.
     across, across_support = _lines(dx, dy)
     down, down_support = _lines(cv2.transpose(dy), cv2.transpose(dx))
@@ -60,7 +60,8 @@ def _lines(dx: np.ndarray, dy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     votes = np.zeros((len(slopes), height + width + 2), np.float32)
     _vote(dx, dy, slopes, votes)
     votes = cv2.GaussianBlur(votes, (3, 1), 0)
-    is_peak = (votes >= cv2.dilate(votes, np.ones((7, 5), np.uint8))) & (votes > 0.03 * math.sqrt(dx.size))
+    votes -= cv2.blur(votes, (9, 1))  # texture votes for every line through it
+    is_peak = (votes >= cv2.dilate(votes, np.ones((7, 5), np.uint8))) & (votes > 0.01 * math.sqrt(dx.size))
     peaks = np.flatnonzero(is_peak)
     angle, middle = np.divmod(peaks[np.argsort(-votes.ravel()[peaks])[:_LINES]], votes.shape[1])
     lines = np.stack([slopes[angle], middle - width // 2 - slopes[angle] * (width / 2)], 1).astype(np.float64)
@@ -81,7 +82,7 @@ def _vote(dx: np.ndarray, dy: np.ndarray, slopes: np.ndarray, votes: np.ndarray)
             if rise < 1.5 or rise <= abs(dx[y, x]) or rise < abs(dy[y - 1, x]) or rise <= abs(dy[y + 1, x]):
                 continue
             own = int((math.atan(-dx[y, x] / dy[y, x]) / math.pi + 0.25) * _ANGLES)
-            weight = min(rise, np.float32(6)) / np.float32(6)
+            weight = min(rise, np.float32(8)) / np.float32(8)
             for angle in range(max(own - _VOTE_SPREAD, 0), min(own + _VOTE_SPREAD + 1, len(slopes))):
                 votes[angle, np.uint32(y + width // 2 + 0.5 + slopes[angle] * (width / 2 - x))] += weight
 
@@ -104,7 +105,7 @@ def _trace(dx: np.ndarray, dy: np.ndarray, lines: np.ndarray, support: np.ndarra
                 else abs(dy[y + 1, x]) > abs(dy[y, x])
             )
             above, rise, below = abs(dy[y - 1, x]), abs(dy[y, x]), abs(dy[y + 1, x])
-            if rise >= max(above, below, 1.2) and abs(dx[y, x] + slope * dy[y, x]) < 0.35 * rise:
+            if rise >= max(above, below, 2.0) and abs(dx[y, x] + slope * dy[y, x]) < 0.5 * rise:
                 support[line, x + 1] = 1
                 miss = y + (below - above) / (2 * (2 * rise - above - below) + 1e-6) - slope * x - offset
                 count += 1

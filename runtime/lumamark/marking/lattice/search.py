@@ -72,6 +72,7 @@ class Search:
                 (self._outlined(), candidates.stretched),
                 (self._pyramid((0, 1, 2)), candidates.repeating),
                 (self._pyramid((-2,)), candidates.turned),
+                (self._pyramid((-2,)), candidates.stretched),
                 (self._pyramid((0, 1, 2)), candidates.skewed),
             ]
         for views, guesser in rounds:
