@@ -11,6 +11,7 @@ from lumamark.jit import fast_kernel
 
 _OVERSAMPLING = 1.5
 _NOISE_CELLS = 32  # across the whole spectrum; the noise is taken to be even over a few of them
+_POLAR_ROWS = 64  # at a time, so that their coordinates stay in the cache
 _PEAK_CAP = 12.0  # a fence or a JPEG grid makes peaks far above any pilot's
 
 
@@ -61,9 +62,13 @@ class Spectrum:
         """Return `peaks` at these radii and at evenly spaced angles from -90 to 90 degrees, [radii, angles]."""
         directions = (np.arange(angles) / angles - 0.5) * math.pi
         along = (np.stack([np.cos(directions), np.sin(directions)]) * self._size[:, None]).astype(np.float32)
-        columns, rows = along[:, None] * radii.astype(np.float32)[:, None]
-        rows += np.float32(self._size[1] // 2)
-        return cv2.remap(self.peaks, columns, rows, cv2.INTER_LINEAR)
+        polar = np.empty((len(radii), angles), np.float32)
+        for start in range(0, len(radii), _POLAR_ROWS):
+            band = slice(start, start + _POLAR_ROWS)
+            columns, rows = along[:, None] * radii[band, None].astype(np.float32)
+            rows += np.float32(self._size[1] // 2)
+            cv2.remap(self.peaks, columns, rows, cv2.INTER_LINEAR, polar[band])
+        return polar
 
     def autocorrelation(self, reach: int) -> np.ndarray:
         """Return the whitened view's likeness to itself at shifts (x, y) from (-reach, 0) to (reach, reach)."""
