@@ -70,9 +70,9 @@ def blur(image: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(image, (0, 0), sigma)
 
 
-def sharpen(image: np.ndarray, amount: float = 1.0) -> np.ndarray:
-    """Unsharp mask with a radius of one pixel."""
-    return cv2.addWeighted(image, 1 + amount, blur(image, 1.0), -amount, 0)
+def sharpen(image: np.ndarray, sigma: float = 1.0) -> np.ndarray:
+    """Unsharp mask of amount 1, `sigma` in pixels."""
+    return cv2.addWeighted(image, 2, blur(image, sigma), -1, 0)
 
 
 def noise(image: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:

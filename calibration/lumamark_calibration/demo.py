@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import sys
 from pathlib import Path
 
@@ -10,13 +9,13 @@ import click
 import cv2
 import numpy as np
 from matplotlib.figure import Figure
-from skimage import data
 
 from lumamark import Key, LumamarkError, Marker
-from lumamark.cli.main import printable
+from lumamark.cli.output import printable
 from lumamark.storage import write_file
 from lumamark_calibration import attacks
-from lumamark_calibration.photos import load_rgb
+from lumamark_calibration.photos import one_photo
+from lumamark_calibration.plots import saved
 
 _PAYLOAD = b"lumamark"
 _MAGNIFICATION = 20
@@ -28,7 +27,7 @@ _MAGNIFICATION = 20
 def demo(photo: Path | None, output: Path) -> None:
     """The default photo is Rachel Michetti's cup of coffee (CC0), which scikit-image ships."""
     try:
-        original = load_rgb(photo) if photo else data.coffee()
+        original = one_photo(photo)
         marker = Marker(Key.generate())
         marked = marker.embed(original, _PAYLOAD)
         damaged = attacks.jpeg(attacks.crop(attacks.rotate(marked, 30), 0.5, np.random.default_rng(0)), 70)
@@ -59,9 +58,7 @@ def _draw(panels: dict[str, np.ndarray]) -> bytes:
         axes.imshow(image, cmap="gray", vmin=0, vmax=255)
         axes.set_title(title, fontsize=10)
         axes.set_axis_off()
-    file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=130)
-    return file.getvalue()
+    return saved(figure, dpi=130)
 
 
 if __name__ == "__main__":

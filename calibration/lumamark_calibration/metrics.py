@@ -24,7 +24,6 @@ def measure(original: np.ndarray, marked: np.ndarray) -> Quality:
     """Compare two pictures. SSIM is that of luma, with the Gaussian window of its paper."""
     with needs_extra("calibration"):
         from skimage.metrics import structural_similarity
-        from ssimulacra2 import compute_ssimulacra2
 
     ssim = structural_similarity(
         greyscale(original),
@@ -33,8 +32,14 @@ def measure(original: np.ndarray, marked: np.ndarray) -> Quality:
         use_sample_covariance=False,
         data_range=255,
     )
-    score = compute_ssimulacra2(_as_file(original), _as_file(marked))
-    return Quality(float(score), cv2.PSNR(original, marked), float(ssim))
+    return Quality(ssimulacra2(original, marked), cv2.PSNR(original, marked), float(ssim))
+
+
+def ssimulacra2(original: np.ndarray, marked: np.ndarray) -> float:
+    with needs_extra("calibration"):
+        from ssimulacra2 import compute_ssimulacra2
+
+    return float(compute_ssimulacra2(_as_file(original), _as_file(marked)))
 
 
 def _as_file(image: np.ndarray) -> io.BytesIO:

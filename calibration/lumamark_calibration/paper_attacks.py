@@ -13,7 +13,7 @@ import numpy as np
 
 from lumamark_calibration import attacks
 
-_STENCILS = {
+STENCILS = {
     5: np.array([(0, -1, 0), (-1, 5, -1), (0, -1, 0)], np.float32),
     9: np.array([(-1, -1, -1), (-1, 9, -1), (-1, -1, -1)], np.float32),
 }
@@ -50,10 +50,8 @@ _KINDS: dict[str, Callable[[np.ndarray, np.ndarray, float, np.random.Generator],
     "median filter": lambda image, host, side, rng: cv2.medianBlur(image, int(side)),
     "salt and pepper": lambda image, host, share, rng: salt_and_pepper(image, share, rng),
     "Gaussian noise": lambda image, host, sigma, rng: attacks.noise(image, 255 * sigma, rng),
-    "sharpening stencil": lambda image, host, points, rng: cv2.filter2D(image, -1, _STENCILS[int(points)]),
-    "sharpening radius": lambda image, host, sigma, rng: cv2.addWeighted(
-        image, 2, attacks.blur(image, sigma), -1, 0
-    ),
+    "sharpening stencil": lambda image, host, points, rng: cv2.filter2D(image, -1, STENCILS[int(points)]),
+    "sharpening radius": lambda image, host, sigma, rng: attacks.sharpen(image, sigma),
     "JPEG": lambda image, host, quality, rng: attacks.jpeg(image, int(quality)),
     "scaling": lambda image, host, factor, rng: rescale_and_back(image, factor),
     "rotation": lambda image, host, degrees, rng: rotate_and_back(image, degrees),

@@ -7,27 +7,38 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from lumamark.errors import InputError
+from lumamark.errors import InputError, needs_extra
 from lumamark.files import read_image
+from lumamark.files.formats import EXTENSIONS
 from lumamark.files.picture import to_8_bits
+from lumamark.folders.tree import is_picture, walk
 from lumamark_calibration import attacks
 
-_SUFFIXES = {".avif", ".heic", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 _TRAINING_SHORT_SIDE = 576
 
 
 def list_photos(folder: Path) -> list[Path]:
     """Return the picture files in and below a folder, sorted, without hidden ones."""
-    paths = [p for p in folder.rglob("[!.]*") if p.suffix.lower() in _SUFFIXES and p.is_file()]
+    paths = [path for path, _ in walk(folder) if is_picture(path)]
     if not paths:
-        raise InputError(f"{folder}: no photos here; looked for {', '.join(sorted(_SUFFIXES))}")
-    return sorted(paths)
+        raise InputError(f"{folder}: no photos here; looked for {', '.join(EXTENSIONS)}")
+    return paths
 
 
 def load_rgb(path: Path) -> np.ndarray:
     """Return a picture as HxWx3 uint8."""
     pixels = to_8_bits(read_image(path).colour())
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else pixels
+
+
+def one_photo(path: Path | None) -> np.ndarray:
+    """Return a photo as `load_rgb` does: the one named, a folder's first, or else scikit-image's cup of coffee."""
+    if path is not None:
+        return load_rgb(list_photos(path)[0] if path.is_dir() else path)
+    with needs_extra("calibration"):
+        from skimage import data
+
+    return data.coffee()
 
 
 def load_training_luma(folder: Path) -> list[np.ndarray]:

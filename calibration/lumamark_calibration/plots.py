@@ -11,9 +11,10 @@ from matplotlib.figure import Figure
 from lumamark_calibration.strength import Point
 
 
-def _png(figure: Figure) -> bytes:
+def saved(figure: Figure, file_format: str = "png", dpi: int = 110) -> bytes:
+    """Return a figure as a file's bytes."""
     file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=110)
+    figure.savefig(file, format=file_format, dpi=dpi)
     return file.getvalue()
 
 
@@ -31,7 +32,7 @@ def visibility_against_read_rate(points: Sequence[Point], chosen: Point | None, 
         )
     axes.set(xlabel="mean SSIMULACRA2 (higher is harder to see)", ylabel="exact payloads, %")
     axes.legend()
-    return _png(figure)
+    return saved(figure)
 
 
 def tools_compared(rates: Mapping[str, Mapping[str, float]], scores: Mapping[str, Sequence[float]]) -> bytes:
@@ -49,4 +50,4 @@ def tools_compared(rates: Mapping[str, Mapping[str, float]], scores: Mapping[str
     invisibility.set_xticks(range(len(rates)), list(rates), fontsize=8)
     invisibility.set(ylabel="SSIMULACRA2 (higher is harder to see)")
     figure.legend(loc="outside upper center", ncols=len(rates), frameon=False)
-    return _png(figure)
+    return saved(figure)

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import click
 
-from lumamark.cli.main import EXIT_NOT_FOUND, printable
+from lumamark.cli.output import EXIT_NOT_FOUND, printable
 from lumamark.errors import needs_extra
-from lumamark.storage import refuse_existing, write_file
+from lumamark.storage import check_target, write_file
+from lumamark_calibration.options import jobs_option, photos_argument
 
 
 @click.command()
-@click.argument("photos", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@photos_argument
 @click.option(
     "--attack", "attack_names", multiple=True, default=["everyday"], help="An attack or a tier; repeatable."
 )
@@ -25,7 +26,7 @@ from lumamark.storage import refuse_existing, write_file
 @click.option("--long-side", type=click.IntRange(256), help="Shrink larger photos to this many pixels first.")
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), default="calibration.png")
 @click.option("--force", is_flag=True, help="Replace an existing plot.")
-@click.option("--jobs", type=click.IntRange(1), help="Processes.  [default: one for each core]")
+@jobs_option
 def calibrate(
     photos: Path,
     attack_names: tuple[str, ...],
@@ -44,7 +45,7 @@ def calibrate(
         from lumamark_calibration.photos import list_photos
 
     suite.select(attack_names)
-    refuse_existing(plot, force)
+    check_target(plot, force)
     goal = strength.Goal(attack_names, read_rate / 100, payload_bytes, model, long_side)
     chosen, points = strength.calibrate(list_photos(photos), goal, jobs)
     rows = [

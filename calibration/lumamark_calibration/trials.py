@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import multiprocessing
-import os
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -110,11 +109,6 @@ def in_parallel(
     workers = min(workers or usable_cores(), len(jobs))
     if workers <= 1:
         return [work(job) for job in tqdm(jobs, label, disable=None)]
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # read by each worker as it starts
     context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(workers, context, initializer=_one_thread) as pool:
+    with ProcessPoolExecutor(workers, context, initializer=cv2.setNumThreads, initargs=(1,)) as pool:
         return list(tqdm(pool.map(work, jobs), label, len(jobs), disable=None))
-
-
-def _one_thread() -> None:
-    cv2.setNumThreads(1)

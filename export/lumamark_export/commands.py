@@ -7,13 +7,14 @@ from pathlib import Path
 
 import click
 
-from lumamark.cli.main import printable
+from lumamark.cli.output import printable
 from lumamark.errors import InputError, needs_extra
-from lumamark.storage import refuse_existing
+from lumamark.storage import check_target
+from lumamark_calibration.options import FOLDER, jobs_option, photos_argument
 
 
 @click.command()
-@click.argument("photos", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@photos_argument
 @click.option(
     "-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The checkpoint."
 )
@@ -55,21 +56,16 @@ def train(
     click.echo(f"{printable(output)}: trained for {settings.steps} steps")
 
 
-_photo_folder = click.Path(exists=True, file_okay=False, path_type=Path)
-
-
 @click.command()
 @click.argument("source")
 @click.option(
     "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="A folder."
 )
 @click.option("--precision", type=click.Choice(["fp32", "fp16", "int8"]), default="fp32")
-@click.option("--photos", type=_photo_folder, help="Photos like yours, to calibrate on. int8 needs them.")
-@click.option(
-    "--test-photos", type=_photo_folder, help="To test on.  [default: every second one of --photos]"
-)
+@click.option("--photos", type=FOLDER, help="Photos like yours, to calibrate on. int8 needs them.")
+@click.option("--test-photos", type=FOLDER, help="To test on.  [default: every second one of --photos]")
 @click.option("--trials", type=click.IntRange(1, 10_000), default=64, help="Pictures stamped in the test.")
-@click.option("--jobs", type=click.IntRange(1), help="Processes.  [default: one for each core]")
+@jobs_option
 @click.option("--force", is_flag=True, help="Replace a model that is already there.")
 def export(
     source: str,
@@ -90,7 +86,7 @@ def export(
 
     if precision == "int8" and not photos:
         raise InputError("int8 is calibrated on photos like yours: name a folder of them with --photos")
-    refuse_existing(output / CARD_NAME, force)
+    check_target(output / CARD_NAME, force)
     with needs_extra("export"):
         from lumamark_calibration.bench.report import table
         from lumamark_export.precision import conversion

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lumamark.cli.main import printable
-from lumamark.storage import refuse_existing, write_file
+from lumamark.cli.output import printable
+from lumamark.storage import check_target, write_file
 
 if TYPE_CHECKING:
     from lumamark.backends.card import Card
@@ -44,7 +44,7 @@ def _write_plans(card: Card, folder: Path, force: bool) -> None:
     profile = profile_of(card)
     for name in card.networks:
         path = folder / f"{card.model}-{name}-{card.precision}.engine"
-        refuse_existing(path, force)
+        check_target(path, force)
         write_file(path, load_tensorrt().build(card.read_network(name), profile), overwrite=force)
         click.echo(f"{printable(path)}: built with {load_tensorrt().version}, and not run")
 

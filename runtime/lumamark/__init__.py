@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from lumamark import lazy
 from lumamark.errors import LumamarkError
 
 if TYPE_CHECKING:
-    from lumamark import audio, files, rdh, video
+    from lumamark import audio, files, folders, logo, provenance, rdh, video
     from lumamark.keys import Key
     from lumamark.marking.grid import GridMarker
     from lumamark.marking.marker import Marker
@@ -29,13 +29,15 @@ __all__ = [
     "SigningKey",
     "audio",
     "files",
+    "folders",
+    "logo",
+    "provenance",
     "rdh",
     "seal",
     "unseal",
     "video",
 ]
 
-# Names load on first use, so that a program pays the import time only of what it calls.
 _HOMES = {
     "Geometry": "marking.result",
     "GridMarker": "marking.grid",
@@ -46,15 +48,9 @@ _HOMES = {
     "SigningKey": "signing",
     "seal": "rdh.sealing",
     "unseal": "rdh.sealing",
+    **dict.fromkeys(("audio", "files", "folders", "logo", "provenance", "rdh", "video")),
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"lumamark.{_HOMES[name]}"), name)
-    if name in __all__:
-        return importlib.import_module(f"lumamark.{name}")
-    raise AttributeError(f"module 'lumamark' has no attribute {name!r}")
+__getattr__ = lazy.loader(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -24,6 +24,11 @@ def default_threads() -> int:
     return min(usable_cores(), _MAX_DEFAULT_THREADS)
 
 
+def limit_codec_threads(threads: int) -> None:
+    """For a worker process, before it imports OpenCV or libvips."""
+    os.environ["OPENCV_FOR_THREADS_NUM"] = os.environ["VIPS_CONCURRENCY"] = str(threads)
+
+
 def map_ahead(
     function: Callable[[Item], Answer], items: Iterable[Item], threads: int
 ) -> Generator[Answer, None, None]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 
 class LumamarkError(Exception):
@@ -43,12 +43,13 @@ class MissingExtraError(LumamarkError, ImportError):
 
 
 @contextmanager
-def naming(name: object) -> Iterator[None]:
-    """Put a file's name before the message of an expected failure."""
+def naming(name: object, *kinds: type[LumamarkError]) -> Iterator[None]:
+    """Put a file's name before the message of an expected failure, or only of these kinds."""
     try:
         yield
     except LumamarkError as error:
-        error.args = (f"{name}: {error}",)
+        if not kinds or isinstance(error, kinds):
+            error.args = (f"{name}: {error}",)
         raise
 
 
@@ -59,6 +60,18 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise MissingExtraError(
-            f"this needs the package {error.name}, from the '{extra}' extra: "
-            f'run pip install ".[{extra}]" in a clone of lumamark'
+            f"this needs the package {error.name}, from the '{extra}' extra: run {install_line(extra)}"
         ) from error
+
+
+def install_line(extra: str) -> str:
+    """Say how to add an extra. It never names lumamark to pip, which might find a stranger's package on PyPI."""
+    import shlex
+    from importlib import metadata
+
+    line = f'pip install ".[{extra}]" in a clone of lumamark'
+    with suppress(metadata.PackageNotFoundError):
+        listed = (requirement.partition(";") for requirement in metadata.requires("lumamark") or ())
+        packages = [package for package, _, marker in listed if f"'{extra}'" in marker]
+        line += f" or, without one, pip install {shlex.join(packages)}"
+    return line

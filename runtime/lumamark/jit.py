@@ -9,6 +9,7 @@ import numba
 from numba.core import caching
 from numba.core.runtime import rtsys
 
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Everything in fast-math but the promise that no NaN or infinity occurs.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
@@ -32,16 +33,14 @@ class _InstalledCacheImpl(caching.CompileResultCacheImpl):
 class _InstalledCache(_Cache):
     """The kernels that were compiled before the install became read-only."""
 
-    _impl_class = _InstalledCacheImpl
+    _impl_class: Any = _InstalledCacheImpl
 
     def save_overload(self, sig: Any, data: Any) -> None:
         """There is nowhere to write."""
 
 
 def _compile(function: Callable[..., Any], fastmath: set[str] | bool) -> Callable[..., Any]:
-    kernel: Any = numba.njit(
-        function, nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True
-    )
+    kernel: Any = numba.njit(function, fastmath=fastmath, **_OPTIONS)
     if kernel is not function:  # NUMBA_DISABLE_JIT leaves it as it is
         try:
             kernel._cache = _Cache(function)

@@ -5,8 +5,11 @@ from __future__ import annotations
 import hashlib
 import hmac
 import json
+import os
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -114,3 +117,16 @@ class Key:
 
     def _checksum(self) -> str:
         return hashlib.sha256(self._carrier + self._tag_secret + self.prefix).hexdigest()[:8]
+
+
+def as_keys(given: Key | Sequence[Key]) -> tuple[Key, ...]:
+    """Return one key or a list of them as a tuple with no repeats."""
+    keys: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
+    if not keys or not all(isinstance(key, Key) for key in keys):
+        raise InputError("this needs a Key or a list of them, from Key.generate() or Key.load(path)")
+    return tuple(dict.fromkeys(keys))
+
+
+def keys_in_environment() -> tuple[Key, ...]:
+    """Load the files that LUMAMARK_KEY names, if any."""
+    return tuple(map(Key.load, filter(None, os.environ.get("LUMAMARK_KEY", "").split(os.pathsep))))

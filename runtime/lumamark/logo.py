@@ -8,7 +8,6 @@ import numpy as np
 from lumamark.errors import InputError
 from lumamark.storage import StrPath
 
-_LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114], np.float32)
 _FLAT = 1e-6  # a range of greys below this is rounding, less than one 16-bit level
 
 
@@ -29,16 +28,11 @@ def to_logo(picture: np.ndarray, height: int, width: int) -> np.ndarray:
 def read_logo(path: StrPath, height: int, width: int) -> np.ndarray:
     """Reduce a picture file to a logo, turned the way a viewer shows it."""
     from lumamark.files import read_image
+    from lumamark.files.picture import turned
 
     picture = read_image(path)
     pixels = picture.colour() if picture.cmyk else picture.pixels
-    if picture.orientation >= 5:
-        pixels = pixels.swapaxes(0, 1)
-    if picture.orientation in (2, 3, 6, 7):
-        pixels = pixels[:, ::-1]
-    if picture.orientation in (3, 4, 7, 8):
-        pixels = pixels[::-1]
-    return to_logo(pixels, height, width)
+    return to_logo(turned(pixels, picture.orientation), height, width)
 
 
 def to_picture(logo: np.ndarray) -> np.ndarray:
@@ -56,7 +50,7 @@ def _grey(picture: np.ndarray) -> np.ndarray:
     values = planes.astype(np.float32, order="C")
     values /= 1 if planes.dtype == np.bool_ else np.iinfo(planes.dtype).max
     channels = planes.shape[2]
-    grey = values[..., :3] @ _LUMA_WEIGHTS if channels >= 3 else values[..., 0]
+    grey = cv2.cvtColor(values, cv2.COLOR_RGBA2GRAY) if channels >= 3 else values[..., 0]
     if channels in (1, 3):
         return grey
     alpha = values[..., -1]

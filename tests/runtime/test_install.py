@@ -21,21 +21,44 @@ assert marker.verify(marker.embed(numpy.full((256, 256), 90, "uint8"), b"id", ch
 """
 
 
-def imported_packages(folder):
-    for path in (ROOT / folder).rglob("*.py"):
+# No part of the runtime imports one from a later row.
+LAYERS = [
+    {"marking", "backends", "gpu", "rdh", "audio"},
+    {"files", "provenance", "logo"},
+    {"folders", "video"},
+    {"server"},
+    {"cli"},
+]
+
+
+def imported_modules(folder):
+    for path in [*(ROOT / folder).rglob("*.py"), *ROOT.glob(f"{folder}.py")]:
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
-                yield from (alias.name.split(".")[0] for alias in node.names)
+                yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
-                yield node.module.split(".")[0]
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def imported_packages(folder):
+    return {module.split(".")[0] for module in imported_modules(folder)}
 
 
 def test_imports_run_one_way():
-    assert not {"lumamark_calibration", "lumamark_export", "torch", "onnx"} & set(
-        imported_packages("runtime")
-    )
-    assert not {"lumamark_export", "torch"} & set(imported_packages("calibration"))
+    assert not {"lumamark_calibration", "lumamark_export", "torch", "onnx"} & imported_packages("runtime")
+    assert not {"lumamark_export", "torch"} & imported_packages("calibration")
     assert "lumamark_calibration" in imported_packages("export")
+
+
+def test_the_runtime_imports_only_downwards():
+    parts = {path.parent.name for path in (ROOT / "runtime/lumamark").glob("*/__init__.py")}
+    assert parts | {"logo"} == set().union(*LAYERS)
+    for height, layer in enumerate(LAYERS):
+        for part in layer:
+            modules = imported_modules(f"runtime/lumamark/{part}")
+            used = {module.split(".")[1] for module in modules if module.startswith("lumamark.")}
+            assert used, part
+            assert not used & set().union(*LAYERS[height + 1 :]), part
 
 
 def without(packages, program, *arguments):
@@ -77,12 +100,20 @@ def test_a_missing_extra_is_named(arguments, extra):
     done = without(EXTRAS, "from lumamark.cli.main import main; main()", *arguments)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert f'pip install ".[{extra}]"' in done.stderr
+    assert "'scikit-image>=" in done.stderr.split("without one, pip install")[1]
 
 
 def test_every_public_name_and_command_loads():
     assert all(getattr(lumamark, name) for name in lumamark.__all__)
     for name in main.list_commands(None):
         assert CliRunner().invoke(main, [name, "--help"]).exit_code == 0
+
+
+def test_a_cached_kernel_loads_without_the_compiler():
+    program = "from lumamark.marking import polar; polar.decode(__import__('numpy').ones(1024), 105, 4)"
+    assert without([], program).returncode == 0
+    done = without(["numba.np.linalg"], program)
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_read_only_install_uses_its_cache(tmp_path):

@@ -1,7 +1,9 @@
+import io
+
 import pytest
 
 from lumamark import LumamarkError
-from lumamark.storage import atomic_output, write_file
+from lumamark.storage import atomic_output, read_file, read_stream, write_file
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
@@ -24,3 +26,17 @@ def test_a_path_through_a_file_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(LumamarkError, match="inside: cannot write"):
         write_file(tmp_path / "file" / "inside", b"")
+
+
+@pytest.mark.parametrize("size", [0, 1, 200_000])
+def test_a_pipe_is_read_whole_up_to_the_limit(size):
+    data = bytes(range(250)) * (size // 250) + bytes(size % 250)
+    assert read_stream(io.BytesIO(data), size) == data
+    assert read_stream(io.BytesIO(data + b"!"), size) is None
+
+
+def test_reading_asks_for_no_more_memory_than_the_file_needs(tmp_path):
+    (tmp_path / "file").write_bytes(b"small")
+    assert read_file(tmp_path / "file", 1 << 60, "picture") == b"small"
+    with pytest.raises(LumamarkError, match="larger than the 4 bytes"):
+        read_file(tmp_path / "file", 4, "picture")

@@ -11,17 +11,12 @@ import click
 from lumamark.cli.main import LazyGroup
 from lumamark.errors import needs_extra
 from lumamark.storage import refuse_existing, write_file
+from lumamark_calibration.options import jobs_option, part_option, photo_argument, photos_argument
 
 
 @click.group(cls=LazyGroup, entry_group="lumamark.benchmarks")
 def bench() -> None:
     """Measure speed, robustness and invisibility, beside other tools."""
-
-
-_folder = click.argument(
-    "folder", metavar="PHOTOS", type=click.Path(exists=True, file_okay=False, path_type=Path)
-)
-_jobs = click.option("--jobs", type=click.IntRange(1), help="Processes.  [default: one for each core]")
 
 
 def _show(tables: Iterable[str]) -> None:
@@ -30,23 +25,33 @@ def _show(tables: Iterable[str]) -> None:
 
 
 @click.command()
-@click.argument("photo", required=False, type=click.Path(exists=True, path_type=Path))
+@photo_argument
 def speed(photo: Path | None) -> None:
     """Time embedding and reading beside dwtDct, on a photo, a folder's first, or a built-in one."""
     with needs_extra("calibration"):
-        from skimage import data
-
         from lumamark_calibration.bench import report, speed
-        from lumamark_calibration.photos import list_photos, load_rgb
+        from lumamark_calibration.photos import one_photo
 
-    if photo and photo.is_dir():
-        photo = list_photos(photo)[0]
-    _show(speed.report(load_rgb(photo) if photo else data.coffee()))
-    click.echo(f"Medians, in ms unless stated; arrays on one thread. {report.hardware()}")
+    _show(speed.report(one_photo(photo)))
+    click.echo(f"Medians, in ms. {report.hardware()}")
 
 
 @click.command()
-@_folder
+@photo_argument
+@part_option("files", "peer", "others", "first-run")
+@click.option("--repeats", type=click.IntRange(1), default=3, help="Runs of each command.")
+def processes(photo: Path | None, parts: tuple[str, ...], repeats: int) -> None:
+    """Time the commands on pictures as whole processes, on a photo, a folder's first, or a built-in one."""
+    with needs_extra("calibration"):
+        from lumamark_calibration.bench import processes, report
+        from lumamark_calibration.photos import one_photo
+
+    _show(processes.report(one_photo(photo), parts, repeats))
+    click.echo(f"Medians of time and peak memory, on all cores. {report.hardware()}")
+
+
+@click.command()
+@photos_argument
 @click.option("--match", default="*", help="Take only the photos whose names match this pattern.")
 @click.option("--long-side", type=click.IntRange(256), help="Shrink larger photos to this many pixels first.")
 @click.option(
@@ -61,9 +66,9 @@ def speed(photo: Path | None) -> None:
 @click.option(
     "--plot", type=click.Path(dir_okay=False, path_type=Path), help="Write a PNG of the results here."
 )
-@_jobs
+@jobs_option
 def robustness(
-    folder: Path,
+    photos: Path,
     match: str,
     long_side: int | None,
     attack_names: tuple[str, ...],
@@ -82,8 +87,8 @@ def robustness(
         from lumamark_calibration.photos import list_photos
         from lumamark_calibration.trials import Lumamark, Tool, Trial, in_parallel, run_trial
 
-    photos = [photo for photo in list_photos(folder) if photo.match(match)]
-    if not photos:
+    chosen = [photo for photo in list_photos(photos) if photo.match(match)]
+    if not chosen:
         raise click.UsageError(f"no photo's name matches {match!r}")
     names = tuple(suite.select(attack_names or list(suite.TIERS)))
     if plot:
@@ -97,33 +102,33 @@ def robustness(
     results = {}
     for label, (make_tool, length) in tools.items():
         with_quality = label in peers or length == lengths[0]  # the payload's length does not change it
-        trials = [Trial(photo, make_tool, names, length, long_side, with_quality, seed) for photo in photos]
+        trials = [Trial(photo, make_tool, names, length, long_side, with_quality, seed) for photo in chosen]
         results[label] = in_parallel(run_trial, trials, label, jobs)
     _show(robustness.tables(results))
-    click.echo(f"{len(photos)} photos. Recapture is simulated.")
+    click.echo(f"{len(chosen)} photos. Recapture is simulated.")
     if plot:
         write_file(plot, robustness.plot(results))
 
 
 @click.command("false-accepts")
-@_folder
+@photos_argument
 @click.option("--trials", type=click.IntRange(1), default=20_000)
 @click.option("--search", type=click.Choice(["none", "quick", "full"]), default="full")
-@_jobs
-def false_accepts(folder: Path, trials: int, search: str, jobs: int | None) -> None:
+@jobs_option
+def false_accepts(photos: Path, trials: int, search: str, jobs: int | None) -> None:
     """Count false accepts over unmarked pictures, wrong keys and damaged marks, and check the bound."""
     from lumamark_calibration.bench import false_accepts
     from lumamark_calibration.photos import list_photos
 
-    _show(false_accepts.report(list_photos(folder), trials, search, jobs))
+    _show(false_accepts.report(list_photos(photos), trials, search, jobs))
 
 
 @click.command()
-@_folder
-@_jobs
-def threats(folder: Path, jobs: int | None) -> None:
+@photos_argument
+@jobs_option
+def threats(photos: Path, jobs: int | None) -> None:
     """Try to remove the mark and to copy it to another picture, without the key."""
     from lumamark_calibration.bench import threats
     from lumamark_calibration.photos import list_photos
 
-    _show([threats.report(list_photos(folder), jobs)])
+    _show([threats.report(list_photos(photos), jobs)])

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from lumamark.cli.main import printable
+from lumamark.cli.output import printable
 
 
 def median_ms(call: Callable[[], object], repeats: int = 9) -> float:

@@ -1,20 +1,18 @@
-"""Time the robust mark on one thread, beside dwtDct in the same run."""
+"""Time the robust mark on arrays, beside dwtDct in the same run."""
 
 from __future__ import annotations
 
 import itertools
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from lumamark import Key, Marker
-from lumamark.files import Picture, write_image
+from lumamark.cores import usable_cores
 from lumamark_calibration import attacks, scenes
 from lumamark_calibration.bench.peers import InvisibleWatermark
 from lumamark_calibration.bench.report import median_ms, table
@@ -26,8 +24,9 @@ Row = tuple[str, str, str, str, str]
 
 def report(photo: np.ndarray) -> Iterator[str]:
     """Yield tables of timings on resized copies of an RGB photo."""
+    key = Key.from_seed(b"speed")
+    marker = Marker(key, threads=1)
     cv2.setNumThreads(1)
-    marker = Marker(Key.generate(), threads=1)
     with threadpool_limits(1):
         yield table(
             ("Size", "Step", "lumamark, ms", "dwtDct, ms", "Times as fast"), _beside_peer(marker, photo)
@@ -35,7 +34,38 @@ def report(photo: np.ndarray) -> Iterator[str]:
         yield table(
             ("Input", "Embed, unchecked", "Embed", "Verify", "Not found"), _unusual_inputs(marker, photo)
         )
-    yield table(("Whole process", "Seconds", "Peak memory, MB"), _processes(marker, photo))
+    header = ("1920x1080", "One thread", "Default threads", f"Each of {usable_cores()} callers at once")
+    yield table(header, _threads(marker, Marker(key), attacks.resize_to(photo, 1920, 1080)))
+
+
+def _copies(marked: np.ndarray) -> dict[str, np.ndarray]:
+    rng = np.random.default_rng(0)
+    return {
+        "an uncropped copy": marked,
+        "an uncropped copy, 20% brighter": attacks.tone(marked, brightness=1.2),
+        "turned 30° and cropped to 50%": attacks.crop(attacks.rotate(marked, 30), 0.5, rng),
+        "a simulated recapture": scenes.recapture(marked, rng),
+    }
+
+
+def _threads(alone: Marker, threaded: Marker, image: np.ndarray) -> Iterator[tuple[str, ...]]:
+    """The callers share the marker that has one thread, so their time should be that of one caller."""
+    marked = alone.embed(image, _PAYLOAD)
+    steps: dict[str, Callable[[Marker], object]] = {
+        "embed": lambda marker: marker.embed(image, _PAYLOAD),
+        **{f"verify {name}": partial(Marker.verify, image=copy) for name, copy in _copies(marked).items()},
+        "verify, not found": lambda marker: marker.verify(image),
+        "verify_all": lambda marker: marker.verify_all(marked),
+        "verify_all, not found": lambda marker: marker.verify_all(image),
+    }
+    with ThreadPoolExecutor(usable_cores()) as callers:
+
+        def together(step: Callable[[Marker], object]) -> object:
+            return list(callers.map(step, [alone] * usable_cores()))
+
+        for name, step in steps.items():
+            calls = partial(step, alone), partial(step, threaded), partial(together, step)
+            yield name, *(f"{median_ms(call, 3):.1f}" for call in calls)
 
 
 def _reads(marker: Marker, image: np.ndarray, expected: bytes | None) -> Callable[[], object]:
@@ -52,18 +82,14 @@ def _beside_peer(marker: Marker, photo: np.ndarray) -> Iterator[Row]:
 
 
 def _time_size(marker: Marker, image: np.ndarray) -> Iterator[tuple[str, str, float, float]]:
-    peer, rng = InvisibleWatermark("dwtDct"), np.random.default_rng(0)
+    peer = InvisibleWatermark("dwtDct")
     label = f"{image.shape[1]}x{image.shape[0]}"
     marked = marker.embed(image, _PAYLOAD)
     embed_ms = median_ms(lambda: peer.embed_bgr(image, _PAYLOAD), 3)
     read_ms = median_ms(lambda: peer.read_bgr(image, len(_PAYLOAD)), 3)
     yield label, "embed, check=False", median_ms(lambda: marker.embed(image, _PAYLOAD, check=False)), embed_ms
     yield label, "embed", median_ms(lambda: marker.embed(image, _PAYLOAD)), embed_ms
-    copies = {"an uncropped copy": marked}
-    if label == "1920x1080":
-        copies["an uncropped copy, 20% brighter"] = attacks.tone(marked, brightness=1.2)
-        copies["turned 30° and cropped to 50%"] = attacks.crop(attacks.rotate(marked, 30), 0.5, rng)
-        copies["a simulated recapture"] = scenes.recapture(marked, rng)
+    copies = _copies(marked) if label == "1920x1080" else {"an uncropped copy": marked}
     for name, copy in copies.items():
         yield label, f"verify {name}", median_ms(_reads(marker, copy, _PAYLOAD)), read_ms
     yield label, "verify, not found", median_ms(_reads(marker, image, None), 5), read_ms
@@ -107,40 +133,3 @@ def _time_input(marker: Marker, label: str, image: np.ndarray) -> Row:
     )
     unchecked, checked, found, not_found = (f"{median_ms(call, 3):.1f}" for call in calls)
     return label, unchecked, checked, found, not_found
-
-
-def _processes(marker: Marker, photo: np.ndarray) -> Iterator[tuple[str, str, str]]:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        marker.keys[0].save(folder / "key")
-        for label, size in (("1920x1080", (1920, 1080)), ("12 MP", (4000, 3000))):
-            plain, marked = folder / f"{label}.jpg", folder / f"{label} marked.jpg"
-            write_image(plain, Picture(attacks.resize_to(photo, *size)))
-            commands = {
-                f"embed, {label} JPEG": ("embed", plain, "-o", marked, "--force"),
-                f"verify, {label} JPEG": ("verify", marked),
-                f"verify, {label} JPEG, not found": ("verify", plain),
-            }
-            for step, arguments in commands.items():
-                yield step, *_run([*arguments, "--key", folder / "key"])
-
-
-def _run(arguments: list[str | Path]) -> tuple[str, str]:
-    """Time a command. It reports its own peak, since a child's rusage starts from its parent's size."""
-    program = (
-        "import atexit, pathlib, re, sys; from lumamark.cli.main import main\n"
-        "status = pathlib.Path('/proc/self/status')\n"
-        "peak = lambda: re.search(r'VmHWM:\\s*(\\d+)', status.read_text())[1] if status.exists() else 0\n"
-        "atexit.register(lambda: print(peak()))\n"
-        "main()"
-    )
-    peaks_kb = []
-
-    def run() -> None:
-        done = subprocess.run([sys.executable, "-c", program, *map(str, arguments)], capture_output=True)
-        if done.returncode > 1:
-            raise RuntimeError(done.stderr.decode())
-        peaks_kb.append(int(done.stdout.split()[-1]))
-
-    seconds = median_ms(run, 3) / 1000
-    return f"{seconds:.2f}", f"{peaks_kb[-1] * 1024 / 1e6:.0f}" if peaks_kb[-1] else "not measured"

@@ -11,13 +11,13 @@ import cv2
 import numpy as np
 
 from lumamark_calibration import attacks
+from lumamark_calibration.paper_attacks import STENCILS
 
 Pairs = Iterator[tuple[np.ndarray, np.ndarray]]
 
 JPEG_QUALITY = 50
 H264_CRF = 28
 ROTATION_DEG = 0.5
-_SHARPENER = np.array([[0, -1, 0], [-1, 5, -1], [0, -1, 0]], np.float32)
 _BEND_CORNERS = 0.005  # of each side
 _BEND_RIPPLE_PIXELS = 0.3
 
@@ -36,7 +36,7 @@ def bend(frame: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 _ON_FRAMES: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
     "gaussian": lambda frame, _: cv2.GaussianBlur(frame, (3, 3), 0),
-    "sharpen": lambda frame, _: cv2.filter2D(frame, -1, _SHARPENER),
+    "sharpen": lambda frame, _: cv2.filter2D(frame, -1, STENCILS[5]),
     "median": lambda frame, _: cv2.medianBlur(frame, 3),
     "rotate": lambda frame, _: attacks.rotate(frame, ROTATION_DEG),
     "jpeg": lambda frame, _: attacks.jpeg(frame, JPEG_QUALITY),

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lumamark.cli import options
-from lumamark.cli.main import printable
-from lumamark.cli.pipe import parse_size
-from lumamark.errors import FileError, needs_extra
-from lumamark.storage import write_file
+from lumamark.cli.options import parse_size
+from lumamark.cli.output import printable
+from lumamark.errors import needs_extra
+from lumamark.storage import check_target, write_file
 from lumamark_calibration.bench.report import table
 
 if TYPE_CHECKING:
@@ -25,13 +25,14 @@ if TYPE_CHECKING:
 
 ATTACKS = ("gaussian", "sharpen", "median", "rotate", "jpeg", "bend", "h264")
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
-_PATH = click.Path(path_type=Path, readable=False)
 
 
 @click.command()
-@click.argument("videos", metavar="VIDEO...", nargs=-1, required=True, type=_PATH)
+@click.argument("videos", metavar="VIDEO...", nargs=-1, required=True, type=options.PATH)
 @click.option("--attack", type=click.Choice(ATTACKS), help="A named attack.")
-@click.option("--copy", "copies", multiple=True, type=_PATH, help="Your processed copy; one for each VIDEO.")
+@click.option(
+    "--copy", "copies", multiple=True, type=options.PATH, help="Your processed copy; one for each VIDEO."
+)
 @click.option(
     "--rank", "ranks", multiple=True, type=click.IntRange(1), default=(1, 150, 300), help="Repeatable."
 )
@@ -41,7 +42,7 @@ _PATH = click.Path(path_type=Path, readable=False)
 @click.option("--below-host-db", type=click.FloatRange(0, 80), default=30.0, help="The mark's power.")
 @click.option("--sets", type=click.IntRange(1), help="Interleaved sets.  [default: up to 250]")
 @click.option("--components", type=click.IntRange(1, 64), help="Gaussians in a mixture.  [default: up to 10]")
-@click.option("--plot", type=_PATH, help="A .png, .svg or .pdf file.  [default: a new capacity*.png]")
+@click.option("--plot", type=options.PATH, help="A .png, .svg or .pdf file.  [default: a new capacity*.png]")
 @options.force_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each video and rank.")
 def capacity(videos: tuple[Path, ...], attack: str | None, copies: tuple[Path, ...], **given: Any) -> None:
@@ -91,8 +92,7 @@ def _plot_path(given: Path | None, force: bool) -> Path:
         return next(path for path in names if force or not path.exists())
     if given.suffix.lower() not in _PLOT_FORMATS:
         raise click.UsageError(f"--plot ends in one of {', '.join(_PLOT_FORMATS)}")
-    if given.exists() and not force:
-        raise FileError(f"{given}: already exists; give --force to replace it")
+    check_target(given, force)
     return given
 
 

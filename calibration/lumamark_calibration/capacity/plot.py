@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import io
 import math
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from lumamark.cli.main import printable
+from lumamark.cli.output import printable
 from lumamark_calibration.capacity.mixture import Mixture
 from lumamark_calibration.capacity.study import Finding
+from lumamark_calibration.plots import saved
 
 _PANEL_INCHES = (4.0, 2.8)
 _MAX_COLUMNS = 6
@@ -37,6 +37,4 @@ def densities(findings: Sequence[Finding], ranks: int, file_format: str) -> byte
         axes.locator_params(nbins=5)
         if place == 1:
             axes.legend(frameon=False)
-    data = io.BytesIO()
-    figure.savefig(data, format=file_format)
-    return data.getvalue()
+    return saved(figure, file_format, dpi=100)

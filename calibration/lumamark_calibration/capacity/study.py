@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from lumamark.errors import InputError
+from lumamark.errors import InputError, naming
 from lumamark.video.source import Source, open_source
 from lumamark_calibration.capacity import channel
 from lumamark_calibration.capacity.attacks import Pairs, attacked
@@ -82,10 +82,8 @@ def study(
     findings = []
     for index, rank in enumerate(settings.ranks):
         noise = ranked.noise[:, index]
-        try:
+        with naming(f"{video}: rank {rank}"):
             model = fit_model(noise, settings.sets, settings.components)
-        except InputError as error:
-            raise InputError(f"{video}: rank {rank}: {error}") from error
         power = float(ranked.mark_powers(settings.below_host_db)[index])
         findings.append(
             Finding(video, rank, float(frame_rate), noise, power, model, Capacity.of(model.mixture, power))

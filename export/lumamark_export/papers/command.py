@@ -9,6 +9,7 @@ import click
 
 from lumamark.cli.options import backend_option
 from lumamark.errors import InputError, needs_extra
+from lumamark_calibration.options import photos_argument
 
 if TYPE_CHECKING:
     import numpy as np
@@ -18,7 +19,7 @@ _TABLES = ("lee", "resolutions", "strengths", "dari", "ids", "pytorch")
 
 
 @click.command()
-@click.argument("photos", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@photos_argument
 @click.option(
     "--table", "tables", type=click.Choice(_TABLES), multiple=True, help="Repeatable.  [default: all]"
 )

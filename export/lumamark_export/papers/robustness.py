@@ -16,7 +16,7 @@ from lumamark_calibration.paper_attacks import Attack
 from lumamark_export.papers import published
 
 _KEY = Key.from_seed(b"papers")
-_SUMMARY = (Attack("none"), Attack("JPEG", 50), Attack("Gaussian filter", 5), Attack("Gaussian noise", 0.05))
+SUMMARY = (Attack("none"), Attack("JPEG", 50), Attack("Gaussian filter", 5), Attack("Gaussian noise", 0.05))
 _STRENGTHS = (0.5, 0.75, 1.0, 1.5, 2.0)
 _EDITS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "none": lambda image: image,
@@ -85,19 +85,19 @@ def lee_resolutions(photos: Sequence[np.ndarray], model: str, backend: str) -> s
     """Lee's Table 5, with bit errors."""
     marker = GridMarker(_KEY, model, backend=backend)
     rows = [
-        (f"{side}x{side}", psnr, *measure(marker, photos, side, _SUMMARY[:2]).cells())
+        (f"{side}x{side}", psnr, *measure(marker, photos, side, SUMMARY[:2]).cells())
         for side, psnr in published.LEE_PSNR.items()
     ]
-    return table(("Size", "Paper's PSNR", "PSNR", "SSIM", *(f"BER %, {each}" for each in _SUMMARY[:2])), rows)
+    return table(("Size", "Paper's PSNR", "PSNR", "SSIM", *(f"BER %, {each}" for each in SUMMARY[:2])), rows)
 
 
 def lee_strengths(photos: Sequence[np.ndarray], model: str, backend: str) -> str:
     """Lee's sweep of the strength factor."""
     rows = [
-        (strength, *measure(GridMarker(_KEY, model, strength, backend), photos, 128, _SUMMARY).cells())
+        (strength, *measure(GridMarker(_KEY, model, strength, backend), photos, 128, SUMMARY).cells())
         for strength in _STRENGTHS
     ]
-    return table(("Strength", "PSNR", "SSIM", *(f"BER %, {each}" for each in _SUMMARY)), rows)
+    return table(("Strength", "PSNR", "SSIM", *(f"BER %, {each}" for each in SUMMARY)), rows)
 
 
 def id_reads(photos: Sequence[np.ndarray], models: Sequence[str], backend: str) -> str:

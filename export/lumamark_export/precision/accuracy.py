@@ -13,19 +13,12 @@ import numpy as np
 from lumamark import GridMarker, Key
 from lumamark.backends.card import Card
 from lumamark_calibration import attacks, suite, trials
-from lumamark_calibration.paper_attacks import Attack
 from lumamark_calibration.photos import load_rgb
-from lumamark_export.papers.robustness import measure
+from lumamark_export.papers.robustness import SUMMARY, measure
 
 _LONG_SIDE = 1024
 _QUALITY_TRIALS = 4  # SSIMULACRA2 is slow, and two versions of one mark differ little from photo to photo
 _GRID_SIDE = 128
-_GRID_ATTACKS = (
-    Attack("none"),
-    Attack("JPEG", 50),
-    Attack("Gaussian filter", 5),
-    Attack("Gaussian noise", 0.05),
-)
 _PSNR_ALLOWANCE_DB = 0.25
 
 
@@ -81,7 +74,7 @@ def _compare_bits(source: Card, converted: Card, photos: list[Path]) -> list[Fig
     def run(stamper: Card, reader: Card) -> tuple[float, float]:
         marker = GridMarker(key, reader.path, backend="onnxruntime")
         marker.networks.embedder = GridMarker(key, stamper.path, backend="onnxruntime").networks.embedder
-        found = measure(marker, [small[path] for path in photos], _GRID_SIDE, _GRID_ATTACKS)
+        found = measure(marker, [small[path] for path in photos], _GRID_SIDE, SUMMARY)
         return float(np.mean(list(found.ber_percent.values()))), found.psnr
 
     (source_ber, source_psnr), (ber, psnr) = run(source, source), run(converted, converted)

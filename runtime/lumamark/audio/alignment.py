@@ -165,9 +165,8 @@ def _explained(cells: Cells, frames: range, change: np.ndarray) -> float:
     starts = cells.starts[frames.start : frames.stop + 1]
     inside = slice(starts[0], starts[-1])
     registered = np.zeros(change.shape, np.int8)
-    registered[cells.features[inside], np.repeat(np.arange(len(frames)), np.diff(starts))] = cells.signs[
-        inside
-    ]
+    frame_of_cell = np.repeat(np.arange(len(frames)), np.diff(starts))
+    registered[cells.features[inside], frame_of_cell] = cells.signs[inside]
     size = np.abs(change)
     peaks = size[:, 1:-1] * ((size[:, 1:-1] > size[:, :-2]) & (size[:, 1:-1] >= size[:, 2:]))
     features, before = np.divmod(strongest(peaks.ravel(), len(frames) // 2), peaks.shape[1])

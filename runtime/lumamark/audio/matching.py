@@ -33,9 +33,7 @@ class Match:
     reason: str | None = None  # why not, if not found; the fields below are then None
     mark: Mark | None = None  # as signed: bytes, or a 32x32 bool logo
     signer: PublicKey | None = None
-    offset_s: float | None = (
-        None  # the original's time at the clip's start; negative if the clip starts first
-    )
+    offset_s: float | None = None  # the original's time at the clip's start, which may be negative
     start_s: float | None = None  # the stretch of the original that was compared
     end_s: float | None = None
     speed: float | None = None  # 1.04 for a copy that plays 4% fast

@@ -44,9 +44,8 @@ class Card:
                     f"{path}: card format {record['format']!r}; this lumamark reads {CARD_FORMAT}"
                 )
             networks = {name: (str(e["file"]), str(e["sha256"])) for name, e in record["networks"].items()}
-            if odd := [
-                name for name in networks if not name.isidentifier()
-            ]:  # the tools name files after them
+            # The tools name files after them.
+            if odd := [name for name in networks if not name.isidentifier()]:
                 raise ModelError(f"{path}: a network cannot be called {odd[0]!r}")
             if (precision := record.get("precision", "fp32")) not in PRECISIONS:
                 raise ModelError(f"{path}: the precision {precision!r} is none of {', '.join(PRECISIONS)}")

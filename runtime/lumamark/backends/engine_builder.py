@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 from lumamark.backends.profiles import Profile
-from lumamark.errors import ModelError
+from lumamark.errors import ModelError, install_line
 from lumamark.gpu.device import UnavailableError
 
 _OLDEST = {"tensorrt": (10, 3), "tensorrt_rtx": (1, 0)}  # in order of preference
@@ -93,6 +93,5 @@ def load_tensorrt() -> TensorRt:
         problems.append(f"{name} {module.__version__} is too old: {oldest[0]}.{oldest[1]} or later works")
     raise UnavailableError(
         "; ".join(problems)
-        or 'TensorRT is not installed: run pip install ".[tensorrt]" or ".[tensorrt-rtx]" in a clone of '
-        "lumamark, or deploy/jetson/install on a Jetson"
+        or f"TensorRT is not installed: on a Jetson run deploy/jetson/install, and elsewhere {install_line('tensorrt')}"
     )

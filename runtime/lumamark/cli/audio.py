@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from lumamark.cli.main import EXIT_ERROR, EXIT_NOT_FOUND, printable
-from lumamark.cli.options import parse_payload, payload_options
-from lumamark.errors import FileError, InputError, LumamarkError
+from lumamark.cli.options import PATH, payload_options
+from lumamark.cli.output import EXIT_ERROR, EXIT_NOT_FOUND, printable, warn
+from lumamark.errors import FileError, InputError, LumamarkError, naming
+from lumamark.ids import as_text, parse_payload
 from lumamark.storage import atomic_output
 
 if TYPE_CHECKING:
@@ -21,11 +20,10 @@ if TYPE_CHECKING:
     from lumamark.audio.certificate import Mark
     from lumamark.signing import PublicKey
 
-_PATH = click.Path(path_type=Path)
 _basis_option = click.option(
     "--basis",
     "basis_file",
-    type=_PATH,
+    type=PATH,
     help="A basis from `lumamark audio train`, in place of the shipped one.",
 )
 
@@ -36,11 +34,11 @@ def audio() -> None:
 
 
 @audio.command()
-@click.argument("recording", type=_PATH)
-@click.option("-o", "--output", type=_PATH, help="The certificate to write.  [default: RECORDING.lmcert]")
-@click.option("--key", "key_file", type=_PATH, required=True, help="From `lumamark keygen --signing`.")
+@click.argument("recording", type=PATH)
+@click.option("-o", "--output", type=PATH, help="The certificate to write.  [default: RECORDING.lmcert]")
+@click.option("--key", "key_file", type=PATH, required=True, help="From `lumamark keygen --signing`.")
 @payload_options
-@click.option("--logo", type=_PATH, help="The mark as a picture file, reduced to 32x32 in black and white.")
+@click.option("--logo", type=PATH, help="The mark as a picture file, reduced to 32x32 in black and white.")
 @_basis_option
 def register(
     recording: Path,
@@ -59,7 +57,7 @@ def register(
     mark = _mark(parse_payload(payload_hex, text), logo)
     signer, basis = SigningKey.load(key_file), _basis(basis_file)
     output = output or Path(f"{recording}{SUFFIX}")
-    with _naming(recording):
+    with naming(recording, InputError):
         certificate = register_file(recording, mark, signer, basis=basis)
     certificate.save(output)
     click.echo(
@@ -69,12 +67,12 @@ def register(
 
 
 @audio.command()
-@click.argument("clip", type=_PATH)
-@click.argument("certificates", type=_PATH, nargs=-1, required=True)
-@click.option("--key", "key_file", type=_PATH, required=True, help="The trusted signer's public key (.pub).")
+@click.argument("clip", type=PATH)
+@click.argument("certificates", type=PATH, nargs=-1, required=True)
+@click.option("--key", "key_file", type=PATH, required=True, help="The trusted signer's public key (.pub).")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each match.")
-@click.option("--logo-out", type=_PATH, help="Write the best match's logo, as signed, to this picture.")
-@click.option("--extracted-out", type=_PATH, help="Write that logo as read from the clip, errors and all.")
+@click.option("--logo-out", type=PATH, help="Write the best match's logo, as signed, to this picture.")
+@click.option("--extracted-out", type=PATH, help="Write that logo as read from the clip, errors and all.")
 @_basis_option
 def verify(
     clip: Path,
@@ -98,7 +96,7 @@ def verify(
     loaded = {path: one for path in paths if (one := _load_or_report(path, public_key, basis))}
     if not loaded:
         sys.exit(EXIT_ERROR)
-    with _naming(clip):
+    with naming(clip, InputError):
         matches = match_chunks(from_file(clip), list(loaded.values()), public_key, basis)
     ranked = sorted(
         zip(loaded, matches, strict=True),
@@ -115,10 +113,8 @@ def verify(
 
 
 @audio.command()
-@click.argument("recordings", type=_PATH, nargs=-1, required=True)
-@click.option(
-    "-o", "--output", type=_PATH, required=True, help="The basis to write; its card is OUTPUT.json."
-)
+@click.argument("recordings", type=PATH, nargs=-1, required=True)
+@click.option("-o", "--output", type=PATH, required=True, help="The basis to write; its card is OUTPUT.json.")
 @click.option("--credit", help="The recordings' authors and licences, for the card.")
 def train(recordings: tuple[Path, ...], output: Path, credit: str | None) -> None:
     """Fit an NMF basis to your own audio files. Keep it: its certificates cannot be verified without it."""
@@ -131,14 +127,6 @@ def train(recordings: tuple[Path, ...], output: Path, credit: str | None) -> Non
         scratch.write_text(json.dumps(card, indent=2) + "\n")
         basis.save(output)
     click.echo(f"{printable(output)}: fitted to {card['training_s']} s of sound; SHA-256 {basis.sha256}")
-
-
-@contextmanager
-def _naming(recording: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{recording}: {error}") from error
 
 
 def _basis(path: Path | None) -> Basis | None:
@@ -178,24 +166,19 @@ def _load_or_report(path: Path, public_key: PublicKey, basis: Basis | None) -> C
     try:
         certificate = Certificate.load(path)
     except LumamarkError as error:
-        click.echo(f"lumamark: {printable(error)}", err=True)
+        warn(error)
         return None
     try:
         if certificate.signer == public_key:
             basis_for(certificate, basis)
     except CertificateError as error:
-        click.echo(f"lumamark: {printable(path)}: {error}; give it with --basis", err=True)
+        warn(f"{path}: {error}; give it with --basis")
         return None
     return certificate
 
 
-def _text(mark: Mark | None) -> str | None:
-    """Return a mark as text, if that is what it looks like."""
-    text = mark.decode(errors="surrogateescape") if isinstance(mark, bytes) else None
-    return text if text and text.isprintable() else None
-
-
 def _record(clip: Path, certificate: Path | None, match: Match) -> dict[str, object]:
+    payload = match.mark if isinstance(match.mark, bytes) else None
     figures = {
         name: getattr(match, name) for name in ("score", "ber", "offset_s", "start_s", "end_s", "speed")
     }
@@ -204,8 +187,8 @@ def _record(clip: Path, certificate: Path | None, match: Match) -> dict[str, obj
         "found": match.found,
         "certificate": certificate and str(certificate),
         "signer": match.signer and match.signer.id,
-        "payload": match.mark.hex() if isinstance(match.mark, bytes) else None,
-        "text": _text(match.mark),
+        "payload": payload and payload.hex(),
+        "text": as_text(payload),
         "logo": match.extracted is not None,
         **{name: None if value is None else round(value, 4) for name, value in figures.items()},
         "reason": match.reason,
@@ -218,7 +201,7 @@ def _sentence(clip: Path, certificate: Path | None, match: Match) -> str:
         return printable(f"{clip}: not found: {reason} (score {match.score:.1f})")
     mark = "a logo"
     if isinstance(match.mark, bytes):
-        mark = f'"{_text(match.mark)}"' if _text(match.mark) else match.mark.hex()
+        mark = f'"{text}"' if (text := as_text(match.mark)) else match.mark.hex()
     return printable(
         f"{clip}: matches {certificate}: {mark}, signed by {match.certificate.signer.id}; "
         f"offset {match.offset_s:.2f} s, speed {match.speed:.3f}, score {match.score:.1f}, "

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from lumamark.cli.main import EXIT_ERROR, printable
+from lumamark.cli.output import EXIT_ERROR, printable
 
 _PACKAGES = ("lumamark", "numpy", "numba", "onnxruntime", "opencv-python-headless", "pillow", "av", "pycuda")
 _BOARD_FILES = {"board": "/proc/device-tree/model", "Jetson Linux": "/etc/nv_tegra_release"}

@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lumamark.cli import options, video
-from lumamark.cli.main import EXIT_ERROR, printable
-from lumamark.cli.progress import STREAM, follow, read_standard_input, warn
-from lumamark.errors import naming
+from lumamark.cli.output import EXIT_ERROR, printable, warn
+from lumamark.cli.progress import STREAM, follow, read_standard_input
+from lumamark.ids import parse_payload
 from lumamark.keys import Key
+from lumamark.marking.recipe import Recipe
 
 if TYPE_CHECKING:
     from lumamark.folders import Outcome, Workers
@@ -42,7 +43,7 @@ class _Request:
 @click.option("-o", "--output", required=True, type=click.Path(readable=False), help="A file, a folder or -.")
 @options.marker_options
 @options.payload_options
-@click.option("--quality", type=click.IntRange(1, 100), help="For lossy formats.  [default: a JPEG's own]")
+@options.quality_option
 @click.option(
     "--format",
     type=click.Choice(["jpeg", "png", "tiff", "webp", "avif", "heic"]),
@@ -66,7 +67,7 @@ def embed(keys: tuple[Key, ...], model: str, backend: str, strength: float, **gi
     Without --payload or --text, each file gets a random 8-byte ID, which is printed. INPUT may be - for
     standard input. A folder run that was stopped resumes when it is run again.
     """
-    payload = options.parse_payload(given.pop("payload_hex"), given.pop("text"))
+    payload = parse_payload(given.pop("payload_hex"), given.pop("text"))
     credentials = _credentials(given.pop("c2pa"), given.pop("c2pa_cert"), given.pop("c2pa_key"))
     jobs, cluster = given.pop("jobs"), given.pop("cluster")
     encoding = {name: given.pop(name) for name in ("codec", "crf", "preset")}
@@ -84,9 +85,9 @@ def embed(keys: tuple[Key, ...], model: str, backend: str, strength: float, **gi
     elif cluster:
         raise click.UsageError("--cluster is for a folder")
     elif is_video:
-        _embed_video(options.load_marker(keys, model, backend, strength), request, encoding)
+        _embed_video(Recipe(keys, model, strength, backend).build(), request, encoding)
     else:
-        _embed_picture(options.load_marker(keys, model, backend, strength), request)
+        _embed_picture(Recipe(keys, model, strength, backend).build(), request)
 
 
 def _credentials(wanted: bool, certificate: str | None, private_key: str | None) -> Credentials | None:
@@ -106,26 +107,20 @@ def _embed_picture(marker: Marker, request: _Request) -> None:
     from lumamark.files import formats, stamping
     from lumamark.folders import Outcome
     from lumamark.provenance import Manifest
-    from lumamark.storage import write_file
+    from lumamark.storage import check_target, write_file
 
-    source, output, format, payload = request.source, request.output, request.format, request.payload
+    source, output, format = request.source, request.output, request.format
     if output == STREAM:
         if sys.stdout.isatty():
             raise click.UsageError("-o - writes a picture to standard output, and that is a terminal")
     else:
-        if source != STREAM and (Path(output).is_dir() or output.endswith("/")):
-            output = str(Path(output, Path(source).name))
+        output = output if source == STREAM else str(options.output_for(source, output))
         format = formats.format_for(output)
-        stamping.check_target(None if source == STREAM else source, output, request.force)
+        check_target(output, request.force, source)
     data = read_standard_input() if source == STREAM else formats.read_image_bytes(source)
     with Manifest(request.manifest, write=True) if request.manifest else nullcontext() as manifest:
-        if payload is None and manifest is not None:
-            payload = manifest.unused_id(marker.keys[0])
-        with naming("standard input" if source == STREAM else source):
-            stamped = stamping.embed_bytes(marker, data, payload, format=format, quality=request.quality)
-            stamped = stamping.signed(stamped, data, request.credentials)
-        if manifest is not None:
-            manifest.add(output, source, data, stamped)
+        order = stamping.Order(source, output, request.payload, format, request.quality)
+        stamped = order.fill(marker, data, manifest, request.credentials)
     if output == STREAM:
         click.echo(stamped.data, nl=False)
     else:

@@ -1,36 +1,31 @@
-"""`lumamark hide` and `lumamark restore`, and the file handling that seals share."""
+"""`lumamark hide` and `lumamark restore`."""
 
 from __future__ import annotations
 
 import json
 import os
-import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 import click
 
-from lumamark.cli.main import EXIT_NOT_FOUND, printable
-from lumamark.cli.options import force_option, json_option
-from lumamark.errors import InputError, LumamarkError
-from lumamark.storage import atomic_output, read_file
+from lumamark.cli.exact import not_found, read_for, write_pixels
+from lumamark.cli.options import PATH, force_option, json_option, source_argument
+from lumamark.cli.output import printable
+from lumamark.storage import atomic_output, check_target, read_file
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from lumamark.files import Picture
 
 _DATA_LIMIT_BYTES = 100_000_000  # more than the largest picture holds
-
-FILE = click.Path(path_type=Path)
-source_argument = click.argument("source", metavar="INPUT", type=FILE)
 
 
 @click.command()
 @source_argument
-@click.option("-o", "--output", type=FILE, help="The marked picture: PNG or TIFF.")
-@click.option("--data", "data_file", type=FILE, metavar="FILE", help="Hide this file's bytes.")
+@click.option("-o", "--output", type=PATH, help="The marked picture: PNG or TIFF.")
+@click.option("--data", "data_file", type=PATH, metavar="FILE", help="Hide this file's bytes.")
 @click.option("--text", help="Hide this text.")
 @click.option("--capacity", "only_capacity", is_flag=True, help="Only print how many bytes INPUT can hold.")
 @click.option("--predictor", type=click.Choice(["auto", "lasso", "rhombus"]), default="auto")
@@ -62,24 +57,23 @@ def hide(
     data = read_file(data_file, _DATA_LIMIT_BYTES, "data file") if data_file else os.fsencode(text or "")
     marked = rdh.hide(picture.pixels, data, predictor=predictor, support=support, window=window)
     write_pixels(output, picture, marked, force)
-    click.echo(f"{printable(output)}: hides {len(data):,} bytes, at {_psnr(picture.pixels, marked):.1f} dB")
+    click.echo(f"{printable(output)}: hides {_size(data)}, at {_psnr(picture.pixels, marked):.1f} dB")
 
 
 @click.command()
 @source_argument
-@click.option("-o", "--output", type=FILE, help="Write the original picture here: PNG or TIFF.")
+@click.option("-o", "--output", type=PATH, help="Write the original picture here: PNG or TIFF.")
 @click.option(
-    "--data", "data_file", type=FILE, metavar="FILE", help="Write the data here, not to the screen."
+    "--data", "data_file", type=PATH, metavar="FILE", help="Write the data here, not to the screen."
 )
 @json_option
 @force_option
 def restore(source: Path, output: Path | None, data_file: Path | None, as_json: bool, force: bool) -> None:
     """Get back what `hide` hid, and the original picture."""
     from lumamark import rdh
-    from lumamark.files.stamping import check_target
 
     if data_file:
-        check_target(source, data_file, force)
+        check_target(data_file, force, source)
         if output and output.resolve() == data_file.resolve():
             raise click.UsageError("--data and -o need a file each")
     picture = read_for(source, output, force)
@@ -98,37 +92,11 @@ def restore(source: Path, output: Path | None, data_file: Path | None, as_json: 
         click.echo(json.dumps(found if data_file else {**found, "data": data.hex()}))
     else:
         where = f", written to {printable(data_file)}" if data_file else _as_text(data)
-        click.echo(f"{printable(source)}: {len(data):,} bytes{where}")
+        click.echo(f"{printable(source)}: {_size(data)}{where}")
 
 
-def read_for(source: Path, output: Path | None, force: bool) -> Picture:
-    """Read a picture, but first refuse an output that could not keep its exact pixels."""
-    from lumamark import files
-    from lumamark.files.stamping import check_target
-
-    if output and not files.is_lossless(output):
-        raise InputError(f"{output}: this format is lossy, and would change pixels; write .png or .tif")
-    if output:
-        check_target(source, output, force)
-    return files.read_image(source)
-
-
-def write_pixels(output: Path, picture: Picture, pixels: np.ndarray, force: bool) -> None:
-    """Write `pixels` with the metadata of `picture`."""
-    from lumamark import files
-
-    files.write_image(output, picture.with_pixels(pixels), overwrite=force)
-    if picture.left_out:
-        click.echo(f"lumamark: {printable(output)}: left out {', '.join(picture.left_out)}", err=True)
-
-
-def not_found(source: Path, error: LumamarkError, as_json: bool, **details: object) -> NoReturn:
-    """Report that a picture does not hold what was looked for, and exit."""
-    if as_json:
-        click.echo(json.dumps({"path": str(source), "found": False, "reason": str(error), **details}))
-    else:
-        click.echo(printable(f"{source}: {error}"))
-    sys.exit(EXIT_NOT_FOUND)
+def _size(data: bytes) -> str:
+    return "1 byte" if len(data) == 1 else f"{len(data):,} bytes"
 
 
 def _as_text(data: bytes) -> str:

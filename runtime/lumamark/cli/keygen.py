@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from lumamark.cli.main import printable
+from lumamark.cli.output import printable
 from lumamark.errors import LumamarkError
 from lumamark.keys import Key
 

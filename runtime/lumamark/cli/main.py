@@ -10,10 +10,8 @@ from typing import Any
 import click
 
 from lumamark import __version__
+from lumamark.cli.output import EXIT_ERROR, warn
 from lumamark.errors import LumamarkError
-
-EXIT_NOT_FOUND = 1
-EXIT_ERROR = 2
 
 _BUILT_IN = {
     "keygen": "lumamark.cli.keygen:keygen",
@@ -29,11 +27,6 @@ _BUILT_IN = {
     "serve": "lumamark.cli.serve:serve",
     "doctor": "lumamark.cli.doctor:doctor",
 }
-
-
-def printable(text: object) -> str:
-    """Escape control characters, so that a user's text cannot break a line or steer a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
 class LazyGroup(click.Group):
@@ -62,7 +55,7 @@ class LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except LumamarkError as error:
-            click.echo(f"lumamark: {printable(error)}", err=True)
+            warn(error)
             sys.exit(EXIT_ERROR)
 
 

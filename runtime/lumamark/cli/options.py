@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
-from lumamark.errors import InputError
 from lumamark.keys import Key
-
-if TYPE_CHECKING:
-    from lumamark.marking.marker import Marker
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+PATH = click.Path(readable=False, path_type=Path)  # whoever opens it says what is wrong with it
 
 
 def _load_keys(context: click.Context, parameter: click.Parameter, paths: Sequence[str]) -> tuple[Key, ...]:
@@ -44,13 +41,17 @@ key_option = click.option(
     callback=_load_keys,
     help="A key file. Repeat it to read with several; the first stamps.",
 )
+source_argument = click.argument("source", metavar="INPUT", type=PATH)
 model_option = click.option("--model", default="lattice", help="A shipped model's name, or a card's path.")
 backend_option = click.option("--backend", default="auto", help="What runs the networks; see `doctor`.")
 strength_option = click.option("--strength", default=1.0, help="Multiplies the mark's amplitude.")
+quality_option = click.option(
+    "--quality", type=click.IntRange(1, 100), help="For lossy formats.  [default: a JPEG's own]"
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each file.")
 force_option = click.option("--force", is_flag=True, help="Replace an existing output.")
 
-# Give `keys`, `model` and `backend`; and with them `strength`. All four go to `load_marker`.
+# Give `keys`, `model` and `backend`; and with them `strength`. All four go into a `Recipe`.
 reader_options = _together(key_option, model_option, backend_option)
 marker_options = _together(reader_options, strength_option)
 
@@ -68,32 +69,17 @@ worker_options = _together(
 )
 
 
-def load_marker(
-    keys: Sequence[Key], model: str, backend: str, strength: float = 1.0, threads: int | None = None
-) -> Marker:
-    """Build the marker that the options describe."""
-    from lumamark.marking.marker import Marker
-
-    return Marker(list(keys), model, strength, backend, threads)
-
-
-def parse_payload(payload_hex: str | None, text: str | None) -> bytes | None:
-    """Return the bytes of an ID given as hex, a UUID or text, or None if none was given."""
-    if payload_hex is not None and text is not None:
-        raise InputError("give the ID as a payload in hex or as text, not both")
-    if text is not None:
-        try:
-            return text.encode()
-        except UnicodeEncodeError:
-            raise InputError("the text is not valid Unicode; give these bytes as a payload in hex") from None
-    if payload_hex is None:
+def parse_size(
+    context: click.Context, parameter: click.Parameter, text: str | None
+) -> tuple[int, int] | None:
+    """Read an option's WIDTHxHEIGHT."""
+    if text is None:
         return None
-    digits = payload_hex.strip()
-    try:
-        return bytes.fromhex(
-            digits.replace("-", "") if _UUID.fullmatch(digits) else digits.removeprefix("0x")
-        )
-    except ValueError:
-        raise InputError(
-            f"a payload is an even number of hex digits or a UUID, not {payload_hex!r}"
-        ) from None
+    if not (match := re.fullmatch(r"([1-9]\d{0,4})[xX]([1-9]\d{0,4})", text.strip())):
+        raise click.BadParameter(f"a size is WIDTHxHEIGHT, such as 1920x1080, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def output_for(source: str, output: str) -> Path:
+    """Return the file to write: `output`, or the input's name within it if it is a folder."""
+    return Path(output, Path(source).name) if Path(output).is_dir() or output.endswith("/") else Path(output)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import re
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -13,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lumamark.cli import options
-from lumamark.cli.main import EXIT_NOT_FOUND
+from lumamark.cli.output import EXIT_NOT_FOUND
 from lumamark.errors import FileError, InputError
+from lumamark.ids import parse_payload
 from lumamark.keys import Key
+from lumamark.marking.recipe import Recipe
 
 if TYPE_CHECKING:
     from lumamark.marking.marker import Marker
@@ -24,19 +25,10 @@ if TYPE_CHECKING:
 _PIPE_BYTES = 1 << 20  # the most that Linux grants by default; its usual 64 KiB costs a switch for each
 
 
-def parse_size(
-    context: click.Context, parameter: click.Parameter, text: str | None
-) -> tuple[int, int] | None:
-    """Read an option's WIDTHxHEIGHT."""
-    if text is None:
-        return None
-    if not (match := re.fullmatch(r"([1-9]\d{0,4})[xX]([1-9]\d{0,4})", text.strip())):
-        raise click.BadParameter(f"a size is WIDTHxHEIGHT, such as 1920x1080, not {text!r}")
-    return int(match[1]), int(match[2])
-
-
 @click.command()
-@click.option("--size", required=True, callback=parse_size, metavar="WxH", help="A frame's width and height.")
+@click.option(
+    "--size", required=True, callback=options.parse_size, metavar="WxH", help="A frame's width and height."
+)
 @click.option("--format", "name", default="nv12", help="nv12, nv21, i420, yv12, yuyv, uyvy, p010 or gray.")
 @click.option(
     "--stride", type=int, metavar="BYTES", help="From one row of luma to the next, if rows are padded."
@@ -52,13 +44,13 @@ def pipe(keys: tuple[Key, ...], model: str, backend: str, strength: float, **giv
     """
     from lumamark.video.frames import FrameFormat
 
-    payload = options.parse_payload(given["payload_hex"], given["text"])
+    payload = parse_payload(given["payload_hex"], given["text"])
     frame_format = FrameFormat(given["name"], given["size"][0], given["size"][1], given["stride"])
     if given["verify"] and payload is not None:
         raise click.UsageError("--verify reads an ID, so it takes no --payload or --text")
     if sys.stdin.isatty() or (sys.stdout.isatty() and not given["verify"]):
         raise click.UsageError("raw frames come from a pipe or a file and go to one, not a terminal")
-    marker = options.load_marker(keys, model, backend, strength, threads=1)
+    marker = Recipe(keys, model, strength, backend, threads=1).build()
     if given["verify"]:
         _verify(marker, frame_format)
         return

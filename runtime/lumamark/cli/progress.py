@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-import click
-
-from lumamark.cli.main import EXIT_ERROR, printable
+from lumamark.cli.output import EXIT_ERROR, warn
 from lumamark.errors import InputError, LimitError
+from lumamark.storage import read_stream
 
 if TYPE_CHECKING:
     from lumamark.folders import Outcome
@@ -25,15 +24,10 @@ def read_standard_input() -> bytes:
 
     if sys.stdin.isatty():
         raise InputError("'-' reads a picture from standard input, and that is a terminal")
-    data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
-    if len(data) > MAX_FILE_BYTES:
+    data = read_stream(sys.stdin.buffer, MAX_FILE_BYTES)
+    if data is None:
         raise LimitError(f"standard input: larger than the {MAX_FILE_BYTES:,} bytes allowed for a picture")
     return data
-
-
-def warn(message: object) -> None:
-    """Print one line on standard error."""
-    click.echo(f"lumamark: {printable(message)}", err=True)
 
 
 def follow(

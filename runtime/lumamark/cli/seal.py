@@ -8,14 +8,14 @@ from pathlib import Path
 
 import click
 
-from lumamark.cli.hide import FILE, not_found, read_for, source_argument, write_pixels
-from lumamark.cli.main import printable
-from lumamark.cli.options import force_option, json_option
+from lumamark.cli.exact import not_found, read_for, write_pixels
+from lumamark.cli.options import PATH, force_option, json_option, source_argument
+from lumamark.cli.output import printable
 
 
 @click.command()
 @source_argument
-@click.option("-o", "--output", type=FILE, required=True, help="The sealed picture: PNG or TIFF.")
+@click.option("-o", "--output", type=PATH, required=True, help="The sealed picture: PNG or TIFF.")
 @click.option("--key", "key_file", required=True, metavar="KEYFILE", help="From `lumamark keygen --signing`.")
 @click.option("--device", help="The name of the camera, for the record.")
 @click.option("--time", help="The time of the capture, for the record.  [default: now, in UTC]")
@@ -45,7 +45,7 @@ def seal(
 @click.command()
 @source_argument
 @click.option("--key", "key_file", required=True, metavar="KEYFILE.pub", help="The signer's public key.")
-@click.option("-o", "--output", type=FILE, help="Write the original picture here: PNG or TIFF.")
+@click.option("-o", "--output", type=PATH, help="Write the original picture here: PNG or TIFF.")
 @json_option
 @force_option
 def unseal(source: Path, key_file: str, output: Path | None, as_json: bool, force: bool) -> None:

@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import os
+from dataclasses import fields
 from typing import Any
 
 import click
 
 from lumamark.cli import options
-from lumamark.cores import usable_cores
 from lumamark.errors import needs_extra
-
-_MAX_DEFAULT_WORKERS = 8  # each takes its own memory, and a container sees all the cores of its host
-
-
-def default_workers() -> int:
-    return min(usable_cores(), _MAX_DEFAULT_WORKERS)
+from lumamark.marking.recipe import Recipe
 
 
 @click.command()
@@ -42,16 +37,14 @@ def serve(**given: Any) -> None:
         import httptools  # noqa: F401  (uvicorn would miss it only after the warm-up)
 
         from lumamark.server.running import run
-    from lumamark.cli.verify import read_trust_anchors
-    from lumamark.server.settings import Settings, WorkerSettings
+    from lumamark.provenance.binding import read_trust_anchors
+    from lumamark.server.settings import Settings, WorkerSettings, default_workers
     from lumamark.signing import PublicKey
 
     token = os.environ.pop("LUMAMARK_TOKEN", "").strip() or None  # the workers have no use for it
     worker = WorkerSettings(
-        **{
-            name: given[name]
-            for name in ("keys", "model", "strength", "backend", "threads", "max_megapixels")
-        },
+        Recipe(**{field.name: given[field.name] for field in fields(Recipe)}),
+        max_megapixels=given["max_megapixels"],
         embedding=token is not None,
         signers=tuple(map(PublicKey.load, given["signers"])),
         trust_anchors=read_trust_anchors(given["c2pa_trust"]) if given["c2pa_trust"] else None,

@@ -13,32 +13,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lumamark.cli import options, video
-from lumamark.cli.main import EXIT_ERROR, EXIT_NOT_FOUND, printable
-from lumamark.cli.progress import STREAM, follow, read_standard_input, warn
-from lumamark.errors import KeyFileError, LumamarkError, naming
+from lumamark.cli.output import EXIT_ERROR, EXIT_NOT_FOUND, printable, warn
+from lumamark.cli.progress import STREAM, follow, read_standard_input
+from lumamark.cli.verdicts import describe
+from lumamark.errors import LumamarkError, naming
 from lumamark.keys import Key
 
 if TYPE_CHECKING:
-    from lumamark.files import Report
     from lumamark.folders import Outcome, Workers
-    from lumamark.marking.result import Geometry
-    from lumamark.provenance import Binding
-
-_LISTINGS = {
-    "copy": "a copy of {path}",
-    "moved": "MOVED: that ID was given to {path}, and this is not a copy of it",
-    "unlisted": "NOT LISTED in the manifest",
-}
-_BINDINGS = {
-    "matches": "its binding matches the mark",
-    "differs": "its binding, {payload}, DOES NOT MATCH the pixels",
-    "none": "it binds no lumamark ID",
-}
-_STATES = {
-    "trusted": "signed by {signer}, whom you trust",
-    "valid": "signed in the name of {signer}, which is not checked",
-    "invalid": "INVALID ({problem})",
-}
 
 
 @click.command()
@@ -63,6 +45,7 @@ def verify(inputs: tuple[str, ...], keys: tuple[Key, ...], as_json: bool, **give
     from lumamark.folders import Workers
     from lumamark.folders.tree import count_pictures
     from lumamark.provenance import Manifest
+    from lumamark.provenance.binding import read_trust_anchors
 
     workers = Workers(keys, given["model"], 1.0, given["backend"], given["jobs"], given["cluster"])
     folders = [Path(name) for name in inputs if name != STREAM and Path(name).is_dir()]
@@ -85,16 +68,6 @@ def verify(inputs: tuple[str, ...], keys: tuple[Key, ...], as_json: bool, **give
         sys.exit(EXIT_NOT_FOUND)
 
 
-def read_trust_anchors(path: str) -> str:
-    from lumamark.provenance.credentials import PEM_LIMIT_BYTES
-    from lumamark.storage import read_file
-
-    text = read_file(path, PEM_LIMIT_BYTES, "certificate list").decode(errors="replace")
-    if "-----BEGIN CERTIFICATE-----" not in text:
-        raise KeyFileError(f"{path}: holds no PEM certificate")
-    return text
-
-
 def _outcomes(workers: Workers, inputs: Sequence[str], **reading: Any) -> Iterator[Outcome]:
     from lumamark.files import verify_bytes
     from lumamark.folders import Outcome
@@ -103,7 +76,7 @@ def _outcomes(workers: Workers, inputs: Sequence[str], **reading: Any) -> Iterat
         if not piped:
             yield from video.verify_paths(workers, names, **reading)
             continue
-        marker = options.load_marker(workers.keys, str(workers.model), workers.backend)
+        marker = workers.recipe.build()
         try:
             data = read_standard_input()
             with naming("standard input"):
@@ -120,47 +93,9 @@ def _show(outcome: Outcome, as_json: bool, find_all: bool, name_key: bool) -> st
         error = outcome.error and str(outcome.error)
         click.echo(json.dumps({"path": str(outcome.path), **report.record(find_all), "error": error}))
     elif not outcome.error:
-        for line in _describe(report, find_all, name_key):
+        for line in describe(report, find_all, name_key):
             click.echo(printable(f"{outcome.path}: {line}"))
     if outcome.error:
         warn(outcome.error)
         return "failed"
     return "found" if report else "rejected" if report.results else "not found"
-
-
-def _describe(report: Report, with_place: bool, name_key: bool) -> Iterator[str]:
-    for result, mark in zip(report.results, report.record(with_marks=True)["marks"], strict=True):
-        details = [f"margin {result.margin_db:.0f} dB", *_changes(result.geometry)]
-        if name_key:
-            details.append(f"key {result.key_id}")
-        if "start_s" in mark:
-            details.insert(0, f"{mark['start_s']:.1f} s to {mark['end_s']:.1f} s")
-        elif with_place and result.region:
-            x, y = (sum(values) / len(values) for values in zip(*result.region, strict=True))
-            details.append(f"around x={x:.0f} y={y:.0f}")
-        text = f" {json.dumps(mark['text'], ensure_ascii=False)}" if mark["text"] else ""
-        listing = mark.get("manifest")
-        verdict = f"; {_LISTINGS[listing['status']].format(**listing)}" if listing else ""
-        yield f"carries {mark['payload']}{text} ({', '.join(details)}){verdict}"
-    if not report.results:
-        yield "no mark found"
-    if report.c2pa is not None:
-        yield f"C2PA manifest {_describe_binding(report.c2pa)}"
-
-
-def _changes(geometry: Geometry | None) -> Iterator[str]:
-    if geometry is None:
-        return
-    if geometry.mirrored:
-        yield "mirrored"
-    if abs(geometry.rotation_deg) >= 0.5:
-        yield f"turned {geometry.rotation_deg:.0f} degrees"
-    if abs(geometry.aspect - 1) >= 0.02:
-        yield f"aspect {geometry.aspect:.2f}"
-
-
-def _describe_binding(binding: Binding) -> str:
-    if binding.binding == "unread":
-        return f"not read: {binding.problem}"
-    state = _STATES.get(binding.state or "", _STATES["invalid"])
-    return f"{state}; {_BINDINGS[binding.binding]}".format(**vars(binding))

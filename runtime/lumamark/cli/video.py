@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lumamark.cli.options import load_marker
-from lumamark.cli.progress import warn
+from lumamark.cli.options import output_for
+from lumamark.cli.output import warn
 from lumamark.errors import InputError, LumamarkError
 
 if TYPE_CHECKING:
@@ -64,9 +64,7 @@ def embed_video(
     from lumamark import video
     from lumamark.folders import Outcome
 
-    target = (
-        Path(output, Path(source).name) if Path(output).is_dir() or output.endswith("/") else Path(output)
-    )
+    target = output_for(source, output)
     with _progress() as progress:
         stamped = video.embed_file(
             marker,
@@ -92,7 +90,7 @@ def verify_paths(workers: Workers, names: Iterable[str], **reading: Any) -> Iter
     """Read files and folders in order: pictures on the workers, and videos here."""
     from lumamark import folders
 
-    marker = cache(lambda: load_marker(workers.keys, str(workers.model), workers.backend))
+    marker = cache(workers.recipe.build)
 
     def read(path: Path) -> Outcome:
         if reading["manifest"] is not None or reading["trust_anchors"] is not None:

@@ -11,7 +11,7 @@ import pyvips
 from lumamark.errors import FileError
 from lumamark.files import exif, vips
 from lumamark.files.picture import C2PA_PART, EXIF_PREFIX, Picture
-from lumamark.provenance.credentials import STORE_BOX
+from lumamark.provenance.binding import STORE_BOX
 
 _QUALITY = 80  # an AVIF file does not record the quality that made it
 _EFFORT = 2

@@ -13,7 +13,7 @@ from types import ModuleType
 import numpy as np
 
 from lumamark.errors import FileError, InputError, LumamarkError, naming
-from lumamark.files.picture import Picture, turned
+from lumamark.files.picture import Picture
 from lumamark.storage import StrPath, read_file, write_file
 
 MAX_FILE_BYTES = 2_000_000_000
@@ -114,7 +114,7 @@ def decode_for_reading(data: bytes, least_pixels: int) -> tuple[np.ndarray, floa
     else:
         picture = decode_image(data)
         width = picture.pixels.shape[1]
-    return turned(picture.markable(), picture.orientation), width / picture.pixels.shape[1]
+    return picture.upright(), width / picture.pixels.shape[1]
 
 
 def check_encodable(picture: Picture, format: str, quality: int | None) -> None:

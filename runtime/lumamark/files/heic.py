@@ -9,7 +9,7 @@ import numpy as np
 from lumamark.errors import needs_extra
 from lumamark.files import exif
 from lumamark.files.picture import C2PA_PART, EXIF_PREFIX, Picture, check_single, check_size
-from lumamark.provenance.credentials import STORE_BOX
+from lumamark.provenance.binding import STORE_BOX
 
 with needs_extra("heic"):
     import pillow_heif

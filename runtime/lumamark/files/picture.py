@@ -64,6 +64,14 @@ class Picture:
         """Return what a marker takes. That is `colour()`, but RGBA needs no copy."""
         return self.pixels if self.has_alpha and self.channels == 4 else self.colour()
 
+    def upright(self) -> np.ndarray:
+        """Return `markable()` as a viewer shows it. Marks go on that way, as most copies are."""
+        return turned(self.markable(), self.orientation)
+
+    def with_upright(self, pixels: np.ndarray) -> Picture:
+        """Put back a slightly changed `upright()`."""
+        return self.with_colour(turned(pixels, self.orientation, back=True))
+
     def with_colour(self, colour: np.ndarray) -> Picture:
         """Put back a slightly changed `colour()` or `markable()`, keeping alpha and the black ink."""
         if self.cmyk:

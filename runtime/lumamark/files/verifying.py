@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from lumamark.errors import naming
 from lumamark.files import formats
-from lumamark.marking.result import Result
-from lumamark.provenance.credentials import Binding, read_binding
+from lumamark.ids import as_text
+from lumamark.marking.result import Result, region_of
+from lumamark.provenance.binding import Binding, read_binding
 from lumamark.storage import StrPath
 
 if TYPE_CHECKING:
@@ -21,11 +22,10 @@ _SEARCH_PIXELS = 3_000_000
 
 def result_record(result: Result) -> dict[str, Any]:
     """Return a reader's result as JSON values. `text` is the payload where that is printable UTF-8."""
-    text = (result.payload or b"").decode(errors="surrogateescape")
     return {
         "found": result.found,
         "payload": None if result.payload is None else result.payload.hex(),
-        "text": text if text and text.isprintable() else None,
+        "text": as_text(result.payload),
         "key_id": result.key_id,
         "margin_db": result.margin_db,
         "geometry": None if result.geometry is None else asdict(result.geometry),
@@ -106,5 +106,4 @@ def verify_file(marker: Marker, path: StrPath, **options: Any) -> Report:
 def _enlarged(result: Result, factor: float) -> Result:
     if result.region is None:
         return result
-    a, b, c, d = ((round(x * factor, 1), round(y * factor, 1)) for x, y in result.region)
-    return replace(result, region=(a, b, c, d))
+    return replace(result, region=region_of((x * factor, y * factor) for x, y in result.region))

@@ -5,12 +5,12 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from concurrent.futures import CancelledError
-from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
 from lumamark.errors import FileError, LumamarkError, needs_extra
-from lumamark.folders.workers import Job, Recipe, work
+from lumamark.folders.workers import Job, KeylessRecipe, work
+from lumamark.marking.recipe import Recipe
 
 with needs_extra("cluster"):
     import distributed
@@ -48,7 +48,7 @@ class ClusterPool:
         if not all(
             map(is_private, (self._client.scheduler.address, self._client.scheduler_info()["address"]))
         ):
-            recipe = replace(recipe, keys=(), named=tuple((key.id, key.device) for key in recipe.keys))
+            recipe = KeylessRecipe.of(recipe)
         self._recipe = recipe
 
     def submit(self, function: Callable[..., Any], job: Job[Any]) -> Any:

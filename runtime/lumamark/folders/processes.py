@@ -11,8 +11,10 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
+from lumamark.cores import limit_codec_threads
 from lumamark.errors import FileError
-from lumamark.folders.workers import Job, Recipe, work
+from lumamark.folders.workers import Job, work
+from lumamark.marking.recipe import Recipe
 
 
 def _start_worker() -> None:
@@ -23,7 +25,7 @@ def _start_worker() -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    os.environ["OPENCV_FOR_THREADS_NUM"] = os.environ["VIPS_CONCURRENCY"] = "1"
+    limit_codec_threads(1)
     os.environ.setdefault("PILLOW_BLOCKS_MAX", "6")  # reuse a photo's memory, which is slow to get afresh
     threading.Thread(target=exit_with_parent, daemon=True).start()
 

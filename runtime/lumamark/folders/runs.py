@@ -12,12 +12,12 @@ from typing import Any
 from lumamark.errors import FileError, InputError, LumamarkError, naming
 from lumamark.files import Report, Stamped, embed_bytes, verify_bytes
 from lumamark.files.formats import read_image_bytes
-from lumamark.files.stamping import check_target, signed
+from lumamark.files.stamping import signed
 from lumamark.folders.tree import is_picture, walk
 from lumamark.folders.workers import Job, Workers
 from lumamark.keys import Key
 from lumamark.provenance import Credentials, Manifest
-from lumamark.storage import StrPath, write_file
+from lumamark.storage import StrPath, check_target, write_file
 
 MANIFEST_NAME = "manifest.jsonl"
 
@@ -68,7 +68,7 @@ class _Planner:
             listed = self.listed_id(target, data)
             if listed and target.is_file() and not self.overwrite:
                 return Job(Outcome(source, "kept", output=target, payload=listed))
-            check_target(source, target, self.overwrite)
+            check_target(target, self.overwrite, source)
         except LumamarkError as error:
             return Job(_failed(source, error))
         if listed:
@@ -124,9 +124,9 @@ def embed_folder(
     if payload is not None:
         from lumamark.marking.payload import check_payload
 
-        payload = check_payload(payload, workers.keys[0])
+        payload = check_payload(payload, workers.recipe.keys[0])
     with Manifest(manifest or target / MANIFEST_NAME, write=True, wait=False) as lines:
-        planner = _Planner(lines, workers.keys[0], payload, overwrite)
+        planner = _Planner(lines, workers.recipe.keys[0], payload, overwrite)
         jobs = (
             planner.plan(item, target / item.relative_to(source), quality)
             if isinstance(item, Path)

@@ -8,13 +8,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from lumamark.cores import usable_cores
-from lumamark.errors import FileError, InputError, KeyFileError, LumamarkError, ModelError
-from lumamark.keys import Key
+from lumamark.errors import FileError, KeyFileError, LumamarkError, ModelError
+from lumamark.keys import Key, as_keys, keys_in_environment
+from lumamark.marking.recipe import Recipe
 from lumamark.storage import StrPath
 
 if TYPE_CHECKING:
@@ -27,35 +28,29 @@ _BYTES_PER_WORKER = 64_000_000
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How a worker builds its marker. Without `keys` it loads its own, which must be the `named` ones."""
+class KeylessRecipe(Recipe):
+    """For a worker that keys cannot safely be sent to. It loads its own, which must be the `named` ones."""
 
-    keys: tuple[Key, ...]
-    model: str
-    strength: float
-    backend: str
-    threads: int | None = 1
     named: tuple[tuple[str, int | None], ...] = ()
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> KeylessRecipe:
+        return cls(**{**vars(recipe), "keys": ()}, named=tuple((key.id, key.device) for key in recipe.keys))
+
+    def build(self) -> Marker:
+        held = {(key.id, key.device): key for key in keys_in_environment()}
+        for name in self.named:
+            if name not in held:
+                raise KeyFileError(
+                    f"a worker lacks key {name[0]}, and keys are not sent over plain TCP: "
+                    "name the key file in each worker's LUMAMARK_KEY, or use a tls:// cluster"
+                )
+        return Recipe.build(replace(self, keys=tuple(held[name] for name in self.named)))
 
 
 @lru_cache(maxsize=1)
 def _marker(recipe: Recipe) -> Marker:
-    from lumamark.marking.marker import Marker
-
-    keys = recipe.keys or _own_keys(recipe.named)
-    return Marker(keys, recipe.model, recipe.strength, recipe.backend, recipe.threads)
-
-
-def _own_keys(named: Sequence[tuple[str, int | None]]) -> tuple[Key, ...]:
-    paths = filter(None, os.environ.get("LUMAMARK_KEY", "").split(os.pathsep))
-    held = {(key.id, key.device): key for key in map(Key.load, paths)}
-    for name in named:
-        if name not in held:
-            raise KeyFileError(
-                f"a worker lacks key {name[0]}, and keys are not sent over plain TCP: "
-                "name the key file in each worker's LUMAMARK_KEY, or use a tls:// cluster"
-            )
-    return tuple(held[name] for name in named)
+    return recipe.build()
 
 
 def work(recipe: Recipe, function: Callable[..., Any], data: bytes, options: dict[str, Any]) -> Any:
@@ -107,16 +102,13 @@ class Workers:
     cluster: str | None = None
 
     @property
-    def keys(self) -> tuple[Key, ...]:
-        """All keys; the first stamps."""
-        keys = tuple(self.key) if isinstance(self.key, list | tuple) else (self.key,)
-        if not keys or not all(isinstance(key, Key) for key in keys):
-            raise InputError("Workers needs a Key or a list of them, from Key.generate() or Key.load(path)")
-        return keys
+    def recipe(self) -> Recipe:
+        """The marker that the calling process would use. Each of many workers gets one thread."""
+        return Recipe(as_keys(self.key), os.fspath(self.model), self.strength, self.backend)
 
     def run(self, function: Callable[..., Any], jobs: Iterable[Job[T]]) -> Iterator[tuple[Job[T], Any]]:
         """Yield each job with `function(marker, data, **options)` or its LumamarkError, in order."""
-        recipe = Recipe(self.keys, os.fspath(self.model), self.strength, self.backend)
+        recipe = self.recipe if self.jobs is None else replace(self.recipe, threads=1)
         jobs = iter(jobs)
         head: list[Job[T]] = []
         for job in jobs:  # start no process for files that need no work, nor for a single one
@@ -130,11 +122,11 @@ class Workers:
         if self.cluster and head:
             from lumamark.folders.cluster import ClusterPool
 
-            yield from _in_order(ClusterPool(self.cluster, recipe), function, jobs)
+            yield from _in_order(ClusterPool(self.cluster, replace(recipe, threads=1)), function, jobs)
         elif size > 1 and len(head) > 1:
             from lumamark.folders.processes import ProcessPool
 
-            yield from _in_order(ProcessPool(size, recipe), function, jobs)
+            yield from _in_order(ProcessPool(size, replace(recipe, threads=1)), function, jobs)
         else:
             for job in jobs:
                 yield job, None if job.data is None else work(recipe, function, job.data, job.options)

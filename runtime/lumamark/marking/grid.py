@@ -37,6 +37,11 @@ class GridMarker:
         self.strength = check_strength(strength)
         self.networks = GridNetworks(Card.load(model), backend, threads)
 
+    @property
+    def backend(self) -> str:
+        """The backend that the networks run on, as for `Marker`."""
+        return self.networks.extractor.backend
+
     def grid_shape(self, image: np.ndarray) -> Shape:
         """Return the rows and columns of bits that `image` holds: its sides over 16, rounded down."""
         height, width = Luma.of_image(image).shape

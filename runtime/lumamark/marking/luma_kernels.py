@@ -133,9 +133,8 @@ def add(
     length = dither.shape[1]
     upper, lower = np.zeros(length, np.int16), np.zeros(length, np.int16)
     change = np.empty(length, np.int16)
-    dropped = (
-        0 if source.itemsize == 1 else coding[0]
-    )  # 8-bit rows drop theirs as they add, which saves a pass
+    # 8-bit rows drop their bits as they add, which saves a pass.
+    dropped = 0 if source.itemsize == 1 else coding[0]
     held = -2
     for y in range(len(first_rows)):
         wanted = int(first_rows[y])

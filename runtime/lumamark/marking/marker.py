@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import pkgutil
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ import numpy as np
 
 from lumamark.backends.card import Card
 from lumamark.errors import AlreadyMarkedError, EmbedError, InputError, LimitError, ModelError
-from lumamark.keys import Key
+from lumamark.keys import Key, as_keys
 from lumamark.marking import payload as payload_code
 from lumamark.marking.luma import Luma, is_on_gpu
 from lumamark.marking.payload import Verdict
@@ -63,9 +62,7 @@ class Marker:
         backend: str = "auto",
         threads: int | None = None,
     ) -> None:
-        self.keys = tuple(dict.fromkeys(key)) if isinstance(key, list | tuple) else (key,)
-        if not self.keys or not all(isinstance(each, Key) for each in self.keys):
-            raise InputError("a Marker needs a Key or a list of them, from Key.generate() or Key.load(path)")
+        self.keys = as_keys(key)
         self.strength = check_strength(strength)
         self.card = Card.load(model)
         if self.card.model not in _SCHEMES:
@@ -88,20 +85,21 @@ class Marker:
         multiplies the strength for this call.
         """
         luma = Luma.of_image(image, bgr)
-        boost = check_strength(boost)
+        boost = check_strength(boost, "boost")
         if not check:
             return luma.plus(self._residual(luma, payload, boost))
         payload = payload_code.check_payload(payload, self.keys[0])
-        self._refuse_other_id(
-            self.scheme.read(check_size(luma, MIN_EMBED_SIDE), "glance", Verdict()), payload
-        )
-        # Failing the strict check, as black and white noise does, a mark that reads uncropped will do.
-        for search, factor in itertools.product(("read-back", "none"), BOOSTS):
+        self._reads(check_size(luma, MIN_EMBED_SIDE), "glance", payload)  # refuses one that has another ID
+        uncropped_only = None  # failing the strict check, as black and white noise does, this will do
+        for factor in BOOSTS:
             marked = luma.plus(self._residual(luma, payload, boost * factor))
-            result = self.scheme.read(Luma.of_image(marked, bgr), search, Verdict())
-            self._refuse_other_id(result, payload)
-            if result.key_id == self.keys[0].id:
+            written = Luma.of_image(marked, bgr)
+            if self._reads(written, "read-back", payload):
                 return marked
+            if uncropped_only is None and self._reads(written, "glance", payload):
+                uncropped_only = marked
+        if uncropped_only is not None:
+            return uncropped_only
         raise EmbedError(
             f"the mark does not read back from this {luma.shape[1]}x{luma.shape[0]} picture, even at "
             f"{BOOSTS[-1]:g} times the strength; use a larger picture or a shorter payload"
@@ -142,16 +140,24 @@ class Marker:
         """Check a picture that was just stamped. Stricter than `verify`: the part that survives crops must read."""
         return self.scheme.read(_readable(image, bgr), "read-back", Verdict())
 
-    def _refuse_other_id(self, result: Result, payload: bytes) -> None:
-        if result.payload not in (None, payload) and result.key_id == self.keys[0].id:
-            assert result.payload is not None
-            raise AlreadyMarkedError(
-                f"the picture already carries the ID {result.payload.hex()} under this key"
-            )
+    def _reads(self, luma: Luma, search: str, payload: bytes) -> bool:
+        """Say whether the stamping key reads `payload`. Another ID under that key is an error."""
+        result = self.scheme.read(luma, search, Verdict())
+        if result.key_id == self.keys[0].id and result.payload != payload:
+            refuse_marked(result)
+        return result.key_id == self.keys[0].id
 
     def _residual(self, luma: Luma, payload: bytes, boost: float = 1.0) -> np.ndarray:
         code_signs = payload_code.encode(payload_code.check_payload(payload, self.keys[0]), self.keys[0])
         return self.scheme.residual(check_size(luma, MIN_EMBED_SIDE), code_signs, self.strength * boost)
+
+
+def refuse_marked(earlier: Result) -> None:
+    """Stop a stamp if a search of its input found a mark, since two under one key spoil each other."""
+    if earlier.payload is not None:
+        raise AlreadyMarkedError(
+            f"already carries the ID {earlier.payload.hex()} under key {earlier.key_id}; stamp the original"
+        )
 
 
 def check_size(luma: Luma, min_side: int) -> Luma:
@@ -184,7 +190,7 @@ def check_search(search: str) -> str:
     return search
 
 
-def check_strength(strength: object) -> float:
+def check_strength(strength: object, name: str = "strength") -> float:
     if not isinstance(strength, Real) or math.isnan(strength) or not 0 < float(strength) <= MAX_STRENGTH:
-        raise InputError(f"strength is a number above 0 and at most {MAX_STRENGTH:g}, not {strength!r}")
+        raise InputError(f"{name} is a number above 0 and at most {MAX_STRENGTH:g}, not {strength!r}")
     return float(strength)

@@ -1,92 +1,28 @@
-"""C2PA manifests that hold a mark's ID as a soft binding. Nothing here uses the network."""
+"""Signing a C2PA manifest that holds a mark's ID as a soft binding."""
 
 from __future__ import annotations
 
-import base64
 import hashlib
 import io
-import json
 import secrets
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
-from types import ModuleType
 from typing import Any
 
 from lumamark import __version__
-from lumamark.errors import FileError, KeyFileError, MissingExtraError, needs_extra
+from lumamark.errors import FileError, KeyFileError
+from lumamark.provenance.binding import (
+    ALGORITHM,
+    LABEL,
+    PEM_LIMIT_BYTES,
+    Binding,
+    c2pa_library,
+    offline_context,
+    read_binding,
+)
 from lumamark.storage import StrPath, read_file
 
-ALGORITHM = "org.lumamark.1"
-PEM_LIMIT_BYTES = 1 << 22
-_LABEL = "c2pa.soft-binding"
-STORE_BOX = b"jumdc2pa"
 _BYTES_BEFORE_LABEL = 33  # two box headers, a UUID and a flag
 _CURVE_HASH_BITS = {"secp256r1": 256, "secp384r1": 384, "secp521r1": 512}
-
-
-@dataclass(frozen=True)
-class Binding:
-    """What a file's C2PA manifest says of its mark."""
-
-    binding: str  # "matches", "differs", "none" (it binds no lumamark ID) or "unread"
-    state: str | None = None  # "trusted", "valid" (intact, but from an unknown signer) or "invalid"
-    payload: str | None = None  # the ID that it binds, in hex
-    signer: str | None = None
-    problem: str | None = None
-
-
-def _library() -> ModuleType:
-    with needs_extra("c2pa"):
-        import c2pa
-    return c2pa
-
-
-def _context(trust_anchors: str | None = None) -> Any:
-    return _library().Context.from_dict(
-        {
-            "verify": {"remote_manifest_fetch": False, "ocsp_fetch": False},
-            "builder": {"thumbnail": {"enabled": False}},  # the parent's would be an unmarked copy
-            **({"trust": {"trust_anchors": trust_anchors}} if trust_anchors else {}),
-        }
-    )
-
-
-def read_binding(
-    data: bytes, format: str, payloads: Sequence[bytes | None], trust_anchors: str | None = None
-) -> Binding | None:
-    """Compare a file's C2PA manifest with the marks in its pixels. Return None if it has no manifest."""
-    if STORE_BOX not in data:
-        return None
-    try:
-        c2pa = _library()
-    except MissingExtraError as error:
-        return Binding("unread", problem=str(error))
-    try:
-        with (
-            _context(trust_anchors) as context,
-            c2pa.Reader(f"image/{format}", io.BytesIO(data), context=context) as reader,
-        ):
-            store = json.loads(reader.json())
-        manifest = store["manifests"][store["active_manifest"]]
-        bound = [
-            base64.b64decode(block["value"]) if isinstance(block["value"], str) else bytes(block["value"])
-            for assertion in manifest["assertions"]
-            if assertion["label"].startswith(_LABEL) and assertion["data"].get("alg") == ALGORITHM
-            for block in assertion["data"]["blocks"]
-        ]
-    except (c2pa.C2paError, KeyError, TypeError, ValueError, AttributeError) as error:
-        return Binding("unread", problem=str(error))
-    matching = [value for value in bound if value in payloads]
-    state = store.get("validation_state", "invalid").lower()
-    codes = dict.fromkeys(status["code"] for status in store.get("validation_status", ()))
-    return Binding(
-        "matches" if matching else "differs" if bound else "none",
-        state,
-        (matching or bound)[0].hex() if bound else None,
-        manifest.get("signature_info", {}).get("common_name"),
-        ", ".join(codes) if state == "invalid" else None,
-    )
 
 
 class Credentials:
@@ -98,7 +34,7 @@ class Credentials:
         from cryptography.hazmat.primitives import serialization
         from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-        _library()
+        c2pa_library()
         try:
             chain = x509.load_pem_x509_certificates(read_file(certificate, PEM_LIMIT_BYTES, "certificate"))
         except ValueError as error:
@@ -122,7 +58,7 @@ class Credentials:
         """Return a marked file with a manifest that binds `payload`, and that has been read back."""
         try:
             signed = self._sign(data, format, payload, parent, parent_format)
-        except _library().C2paError as error:
+        except c2pa_library().C2paError as error:
             raise FileError(f"cannot sign a C2PA manifest: {error}") from error
         check = read_binding(signed, format, [payload]) or Binding("unread", problem="it is not in the file")
         if check.binding != "matches" or check.state == "invalid":
@@ -132,15 +68,12 @@ class Credentials:
     def _sign(self, data: bytes, format: str, payload: bytes, parent: bytes, parent_format: str) -> bytes:
         # The standard wants the ID as a CBOR byte string, which c2pa-python's JSON input cannot express. So
         # a text of the same length is signed, and then the text, its hash and the signature are replaced.
-        c2pa, mime, placeholder = (
-            _library(),
-            f"image/{format}",
-            secrets.token_hex(len(payload))[: len(payload)],
-        )
+        c2pa, mime = c2pa_library(), f"image/{format}"
+        placeholder = secrets.token_hex(len(payload))[: len(payload)]
         binding = {"alg": ALGORITHM, "blocks": [{"scope": {}, "value": placeholder}]}
         definition = {
             "claim_generator_info": [{"name": "lumamark", "version": __version__}],
-            "assertions": [{"label": _LABEL, "data": binding, "created": True}],
+            "assertions": [{"label": LABEL, "data": binding, "created": True}],
         }
         signatures: list[tuple[bytes, bytes]] = []
 
@@ -150,7 +83,7 @@ class Credentials:
 
         output = io.BytesIO()
         with (
-            _context() as context,
+            offline_context() as context,
             c2pa.Signer.from_callback(
                 sign_claim, c2pa.C2paSigningAlg[self._algorithm], self._chain
             ) as signer,
@@ -161,7 +94,7 @@ class Credentials:
             builder.add_action({"action": "c2pa.watermarked.bound"})
             store = builder.sign(signer, mime, io.BytesIO(data), output)
 
-        start = store.rindex(_LABEL.encode() + b"\0") - _BYTES_BEFORE_LABEL
+        start = store.rindex(LABEL.encode() + b"\0") - _BYTES_BEFORE_LABEL
         box = store[start + 8 : start + int.from_bytes(store[start : start + 4], "big")]
         fixed_box = box.replace(_cbor_value(3, placeholder.encode()), _cbor_value(2, payload))
         digests = hashlib.sha256(box).digest(), hashlib.sha256(fixed_box).digest()

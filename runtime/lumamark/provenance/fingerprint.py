@@ -106,9 +106,8 @@ def similarity(fingerprint: dict[str, Any], glimpse: Glimpse, result: Result) ->
     if score < MIN_SIMILARITY:
         # Perhaps the region is the whole picture, in perspective: the geometry holds only at its centre.
         seen, corners = plane.apply(straighten, region), plane.corners_of(stored.shape)
-        nearest = np.linalg.norm((seen - seen.mean(0))[:, None] - (corners - corners.mean(0)), axis=2).argmin(
-            1
-        )
+        offsets = (seen - seen.mean(0))[:, None] - (corners - corners.mean(0))
+        nearest = np.linalg.norm(offsets, axis=2).argmin(1)
         if len(set(nearest)) == len(corners):
             score = max(score, _agreement(stored, glimpse, region, plane.between(region, corners[nearest])))
     return score

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lumamark.blas import one_blas_thread
 from lumamark.rdh.errors import CapacityError
 from lumamark.rdh.expansion import embed_pass
 from lumamark.rdh.header import PASS_BITS, Header, colour_of, digest, field, low_bits, set_low_bits
@@ -55,6 +56,7 @@ class Writer:
         self._body = range(-(-(self._fixed_bits + self._plan_room) // self._row_samples), self._height)
         self._usable = len(self._body) >= 2 and pixels.shape[1] >= 2
 
+    @one_blas_thread
     def write(self, data: bytes, predictors: Sequence[Lasso | None]) -> np.ndarray:
         """Return the least changed picture that any predictor gives, with its check and seal left blank."""
         if self._usable and 8 * len(data) <= self._colour.size:
@@ -76,6 +78,7 @@ class Writer:
             raise CapacityError(f"{size} can hold 0 bytes: it is too small or too noisy for {needs}")
         raise CapacityError(f"{what} is {len(data):,} bytes, but {size} can hold {capacity:,}", capacity)
 
+    @one_blas_thread
     def capacity(self, lasso: Lasso | None) -> int:
         """Return the bytes that fit: negative if not even the header does."""
         if not self._usable:

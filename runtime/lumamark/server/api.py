@@ -13,8 +13,8 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from lumamark import __version__
-from lumamark.cli.options import parse_payload
 from lumamark.errors import InputError
+from lumamark.ids import parse_payload
 from lumamark.server import schemas
 from lumamark.server.listings import Listings
 from lumamark.server.metrics import Metrics
@@ -76,7 +76,9 @@ class Api:
             raise Refusal(str(error)) from None
         async with self._receive(request) as upload:
             if payload is None and self._listings:
-                payload = await run_in_threadpool(self._listings.unused_id, self._settings.worker.keys[0])
+                payload = await run_in_threadpool(
+                    self._listings.unused_id, self._settings.worker.recipe.keys[0]
+                )
             stamped, data = await self._pool.run(
                 "embed", upload.data, payload=payload, format=options.format, quality=options.quality
             )
@@ -103,7 +105,7 @@ class Api:
         worker = self._settings.worker
         return schemas.Info(
             version=__version__,
-            key_ids=[key.id for key in worker.keys],
+            key_ids=[key.id for key in worker.recipe.keys],
             signers=[signer.id for signer in worker.signers],
             manifest=self._listings is not None,
             embedding=worker.embedding,

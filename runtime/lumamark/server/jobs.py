@@ -8,7 +8,6 @@ from typing import Any
 
 from lumamark import files
 from lumamark.files import Report, Stamped, formats
-from lumamark.marking.marker import Marker
 from lumamark.provenance.fingerprint import Glimpse
 from lumamark.rdh.errors import NoSealError, OtherSignerError
 from lumamark.rdh.sealing import unseal
@@ -24,9 +23,7 @@ class Jobs:
 
     def __init__(self, settings: WorkerSettings) -> None:
         self._settings = settings
-        self.marker = Marker(
-            settings.keys, settings.model, settings.strength, settings.backend, settings.threads
-        )
+        self.marker = settings.recipe.build()
         self._sessions: dict[str, tuple[float, StreamReader]] = {}  # the longest unused comes first
 
     def verify(self, data: bytes, search: str, find_all: bool, glimpse: bool) -> tuple[Report, bytes]:

@@ -30,7 +30,6 @@ _KEEP_ALIVE_S = 75  # longer than a proxy usually keeps a connection, so that it
 def run(settings: Settings, on_ready: Callable[[str], None]) -> None:
     """Serve until SIGTERM or SIGINT. `on_ready` is given the URL once requests are answered at full speed."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would put keys and pictures on the disk
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", str(settings.worker.threads))  # for the workers to inherit
     logging.basicConfig(format="lumamark: %(message)s")
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # its warnings quote the upload
     with (
@@ -67,9 +66,8 @@ async def _serve(
         timeout_graceful_shutdown=settings.shutdown_limit_s,
     )
     async with pool.running():
-        await run_in_threadpool(
-            gc.freeze
-        )  # by way of a thread, so that no request has to load AnyIO's backend
+        # By way of a thread, so that no request has to load AnyIO's backend.
+        await run_in_threadpool(gc.freeze)
         with _listening_errors(address, port):
             listener.listen()  # fails if another server, started at the same time, was warm sooner
         await _Server(config, lambda: _report_ready(address, port, on_ready)).serve([listener])

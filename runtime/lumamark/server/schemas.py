@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from lumamark.files.formats import FORMATS
-from lumamark.marking.result import Geometry, Point
+from lumamark.marking.result import Geometry, Region
 from lumamark.provenance import Binding, Listing
 
 
@@ -40,7 +40,7 @@ class Mark(_Strict):
     key_id: str | None
     margin_db: float | None = Field(description="How far the mark lies above the weakest that usually reads.")
     geometry: Geometry | None
-    region: tuple[Point, Point, Point, Point] | None = Field(description="(x, y) corners of the marked area.")
+    region: Region | None = Field(description="(x, y) corners of the marked area.")
     manifest: Listing | None = Field(None, description="Present if the server has a manifest.")
 
 

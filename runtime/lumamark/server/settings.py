@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from lumamark.keys import Key
+from lumamark.cores import usable_cores
+from lumamark.marking.recipe import Recipe
 from lumamark.signing import PublicKey
+
+_MAX_DEFAULT_WORKERS = 8  # each takes its own memory, and a container sees all the cores of its host
+
+
+def default_workers() -> int:
+    """Return the worker processes of a server that is given no number."""
+    return min(usable_cores(), _MAX_DEFAULT_WORKERS)
 
 
 @dataclass(frozen=True)
 class WorkerSettings:
-    """What each worker process is given. The first five fields are `Marker`'s."""
+    """What each worker process is given."""
 
-    keys: tuple[Key, ...]
-    model: str
-    strength: float
-    backend: str
-    threads: int
+    recipe: Recipe
     max_megapixels: int
     embedding: bool
     signers: tuple[PublicKey, ...]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -12,7 +11,7 @@ import triton_python_backend_utils as triton
 
 from lumamark import files
 from lumamark.errors import KeyFileError, LumamarkError
-from lumamark.keys import Key
+from lumamark.keys import keys_in_environment
 from lumamark.marking.marker import Marker
 from lumamark.server.warming import warm
 
@@ -23,10 +22,9 @@ class _Model(ABC):
     embedding = False
 
     def initialize(self, arguments: dict[str, str]) -> None:
-        paths = [path for path in os.environ.get("LUMAMARK_KEY", "").split(os.pathsep) if path]
-        if not paths:
+        if not (keys := keys_in_environment()):
             raise KeyFileError("name the key file in LUMAMARK_KEY, in tritonserver's environment")
-        self.marker = Marker([Key.load(path) for path in paths], threads=1)
+        self.marker = Marker(keys, threads=1)
         warm(self.marker, embedding=self.embedding)
 
     def execute(self, requests: list[Any]) -> list[Any]:

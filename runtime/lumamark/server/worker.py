@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import os
 import signal
 import socket
 import sys
@@ -11,6 +10,7 @@ import traceback
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from lumamark.cores import limit_codec_threads
 from lumamark.errors import LumamarkError
 from lumamark.server import wire
 from lumamark.server.refusals import Refusal
@@ -37,7 +37,7 @@ def work(link: socket.socket, settings: WorkerSettings) -> None:
 
 
 def _prepare(settings: WorkerSettings) -> Jobs:
-    os.environ["OPENCV_FOR_THREADS_NUM"] = os.environ["VIPS_CONCURRENCY"] = str(settings.threads)
+    limit_codec_threads(settings.recipe.threads or 1)
     from lumamark.files import picture
     from lumamark.server.jobs import Jobs
     from lumamark.server.warming import warm

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from lumamark import lazy
 
 if TYPE_CHECKING:
     from lumamark.video.encoding import Encoding
     from lumamark.video.frames import FrameFormat
     from lumamark.video.reader import StreamReader
     from lumamark.video.reading import list_spans, verify_file
+    from lumamark.video.spans import Span
     from lumamark.video.stamping import embed_file
-    from lumamark.video.timeline import Span
     from lumamark.video.writer import StreamWriter
 
 __all__ = [
@@ -28,16 +29,11 @@ __all__ = [
 _HOMES = {
     "Encoding": "encoding",
     "FrameFormat": "frames",
-    "Span": "timeline",
+    "Span": "spans",
     "StreamReader": "reader",
     "StreamWriter": "writer",
     "embed_file": "stamping",
     "list_spans": "reading",
     "verify_file": "reading",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'lumamark.video' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"lumamark.video.{_HOMES[name]}"), name)
+__getattr__ = lazy.loader(__name__, _HOMES)

@@ -53,6 +53,10 @@ _HOMES = {  # the codecs that players expect in a container, beside H.264 and HE
     "matroska": ("vp9", "av1", "prores", "ffv1"),
     "avi": ("ffv1",),
 }
+_HDR_PARAMETERS = {
+    "h264": ("x264-params", "mastering-display", "cll"),
+    "hevc": ("x265-params", "master-display", "max-cll"),
+}
 _COLOUR_TAGS = ("color_range", "colorspace", "color_primaries", "color_trc")
 
 
@@ -94,6 +98,11 @@ def choose_codec(source_codec: str, frame: Any, container: str, encoding: Encodi
     )
 
 
+def _pixel_format(codec: str, frame: Any) -> str:
+    """Only x264 and x265 take the "yuvj" names for full range; the others go by the range's tag."""
+    return frame.format.name if codec in ("h264", "hevc") else frame.format.name.replace("yuvj", "yuv")
+
+
 def _takes(name: str, frame: Any) -> bool:
     if CODECS[name].encoder not in av.codecs_available:
         return False
@@ -101,9 +110,7 @@ def _takes(name: str, frame: Any) -> bool:
     whole_chroma = (frame.format.chroma_width(2) == 2 or frame.width % 2 == 0) and (
         frame.format.chroma_height(2) == 2 or frame.height % 2 == 0
     )
-    name_of_format = (
-        frame.format.name if name in ("h264", "hevc") else frame.format.name.replace("yuvj", "yuv")
-    )
+    name_of_format = _pixel_format(name, frame)
     alpha_is_lost = name_of_format.startswith("yuva") and name not in ("prores", "ffv1")
     return name_of_format in formats and not alpha_is_lost and (whole_chroma or name not in ("h264", "hevc"))
 
@@ -119,9 +126,7 @@ def add_track(output: Any, source: Any, first: Any, codec: str, encoding: Encodi
         height=first.height,
     )
     context = track.codec_context
-    context.pix_fmt = (
-        first.format.name if codec in ("h264", "hevc") else first.format.name.replace("yuvj", "yuv")
-    )
+    context.pix_fmt = _pixel_format(codec, first)
     context.bit_rate, context.thread_type = 0, "AUTO"
     for tag in _COLOUR_TAGS:
         setattr(context, tag, getattr(first, tag))
@@ -149,13 +154,10 @@ def _options(name: str, first: Any, encoding: Encoding) -> dict[str, str]:
     options["crf"] = str(crf)
     options[codec.preset_option] = str(codec.speeds[PRESETS.index(encoding.preset or "medium")])
     display, light = _hdr_levels(first)
-    if name == "hevc":
-        options["x265-params"] += f":master-display={display}" * bool(display) + f":max-cll={light}" * bool(
-            light
-        )
-    elif name == "h264" and (display or light):
-        stated = {"mastering-display": display, "cll": light}
-        options["x264-params"] = ":".join(f"{key}={value}" for key, value in stated.items() if value)
+    if name in _HDR_PARAMETERS and (display or light):
+        option, *keys = _HDR_PARAMETERS[name]
+        stated = (f"{key}={value}" for key, value in zip(keys, (display, light), strict=True) if value)
+        options[option] = ":".join(filter(None, [options.get(option), *stated]))
     return options
 
 

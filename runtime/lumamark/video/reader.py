@@ -7,15 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from lumamark.blas import one_blas_thread
+from lumamark.marking.lattice.scheme import lattice_of
 from lumamark.marking.lattice.views import Views
 from lumamark.marking.luma import Luma
 from lumamark.marking.marker import MIN_VERIFY_SIDE, Marker, check_search, check_size
 from lumamark.marking.payload import Verdict
 from lumamark.marking.plane import apply
-from lumamark.marking.result import Result
+from lumamark.marking.result import Result, region_of
 from lumamark.video.pooling import BitPool, PicturePool
 from lumamark.video.tracking import Stack
-from lumamark.video.writer import lattice_of
 
 
 class StreamReader:
@@ -55,8 +55,7 @@ class StreamReader:
             result = self._judge(Views(mean, self._scheme.filter), self._search, shared)
             if result.region:
                 corners = apply(to_latest, np.array(result.region) - 0.5) + 0.5
-                a, b, c, d = ((round(x, 1), round(y, 1)) for x, y in corners.tolist())
-                return replace(result, region=(a, b, c, d))
+                return replace(result, region=region_of(corners))
         return result
 
     @one_blas_thread

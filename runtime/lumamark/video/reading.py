@@ -6,14 +6,14 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import numpy as np
-
-from lumamark.errors import InputError
+from lumamark.errors import InputError, naming
 from lumamark.marking.marker import Marker
 from lumamark.marking.result import Result
 from lumamark.storage import StrPath
-from lumamark.video.source import bit_depth_of, has_luma_plane, luma_plane, open_source
-from lumamark.video.timeline import SAMPLES_PER_S, Sample, Span, find_spans, first_mark
+from lumamark.video.planes import grey
+from lumamark.video.source import open_source
+from lumamark.video.spans import Span, find_spans
+from lumamark.video.timeline import SAMPLES_PER_S, Sample, first_mark
 
 Progress = Callable[[float, float | None], None]
 
@@ -27,10 +27,8 @@ def verify_file(
     """
     with open_source(path) as video:
         frames = ((video.time_s(frame), frame) for frame in video.frames(tolerant=True))
-        try:
+        with naming(path, InputError):
             result = first_mark(marker, sample(frames, progress, video.duration_s), search)
-        except InputError as error:
-            raise type(error)(f"{path}: {error}") from error
         if not result and video.damage:
             raise video.damage
         return result
@@ -42,10 +40,8 @@ def list_spans(
     """Return each stretch of a video that carries a mark, in order. A damaged file is an error."""
     with open_source(path) as video:
         frames = ((video.time_s(frame), frame) for frame in video.frames())
-        try:
+        with naming(path, InputError):
             return list(find_spans(marker, sample(frames, progress, video.duration_s), search))
-        except InputError as error:
-            raise type(error)(f"{path}: {error}") from error
 
 
 def sample(
@@ -63,11 +59,3 @@ def sample(
                 progress(time_s, duration_s)
     if kept is not None:
         yield Sample(kept_s, end_s, grey(kept))
-
-
-def grey(frame: Any) -> np.ndarray:
-    """Return a PyAV frame's luma as a picture of uint8 or uint16."""
-    if not has_luma_plane(frame.format):
-        frame = frame.reformat(format="gray16le")
-    plane, bits = luma_plane(frame), bit_depth_of(frame.format)
-    return plane if bits in (8, 16) else plane << 16 - bits

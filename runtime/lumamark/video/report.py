@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lumamark.files import Report
-from lumamark.video.timeline import Span
+from lumamark.video.spans import Span
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,6 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lumamark.errors import FileError, LimitError, needs_extra
 from lumamark.storage import StrPath
 
@@ -154,38 +152,3 @@ class Source:
         if not self._tolerant:
             raise error
         self.damage = self.damage or error
-
-
-def has_luma_plane(pixel_format: Any) -> bool:
-    """Say whether a format's first plane is luma alone, in the low bits of this machine's integers."""
-    name = pixel_format.name
-    return name.startswith(("yuv", "gray", "nv")) and not (pixel_format.is_big_endian or "f" in name)
-
-
-def bit_depth_of(pixel_format: Any) -> int:
-    return max(min(pixel_format.components[0].bits, 16), 8)
-
-
-def planar_format(pixel_format: Any) -> str:
-    """Return the name of the format with a luma plane that is closest to this one."""
-    if has_luma_plane(pixel_format):
-        return pixel_format.name
-    alpha = any(component.is_alpha for component in pixel_format.components) and not pixel_format.has_palette
-    chroma = "422" if pixel_format.chroma_width(2) == 1 else "444"
-    bits = bit_depth_of(pixel_format)
-    depth = "" if bits == 8 else "10le" if bits <= 10 else "16le"
-    return f"yuv{'a' * alpha}{chroma}p{depth}"
-
-
-def luma_plane(frame: Any) -> np.ndarray:
-    """Return a view of the luma of a frame that has a plane of it."""
-    dtype = np.dtype(np.uint8 if bit_depth_of(frame.format) == 8 else np.uint16)
-    plane = frame.planes[0]
-    return np.frombuffer(plane, dtype).reshape(frame.height, -1)[:, : frame.width]
-
-
-def is_limited_range(frame: Any) -> bool:
-    """An untagged frame is limited, as players take it."""
-    return frame.color_range != av.video.reformatter.ColorRange.JPEG and not frame.format.name.startswith(
-        "yuvj"
-    )

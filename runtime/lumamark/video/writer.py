@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from lumamark.errors import InputError
 from lumamark.marking import payload as payload_code
 from lumamark.marking.lattice.embedder import weave
 from lumamark.marking.lattice.grid_size import working_shape
-from lumamark.marking.lattice.scheme import LatticeScheme
+from lumamark.marking.lattice.scheme import lattice_of
 from lumamark.marking.luma import Luma
-from lumamark.marking.marker import MAX_STRENGTH, MIN_EMBED_SIDE, Marker, check_size
+from lumamark.marking.marker import MIN_EMBED_SIDE, Marker, check_size, check_strength
 from lumamark.video.frames import FrameFormat
 from lumamark.video.overlay import Overlay
 
@@ -27,15 +26,6 @@ _STILL_LEVELS = 0.5  # a thumbnail's mean change, in grey levels, below which th
 _STILL_FRAMES = 120
 _CUT_LEVELS = 5.0
 _CUT_RATIO = 3.0  # of a frame's change to that of the frames before it, which tells a cut from a fast pan
-
-
-def lattice_of(marker: Marker) -> LatticeScheme:
-    """Return the scheme of a marker that streams can use."""
-    if not isinstance(marker, Marker):
-        raise InputError(f"a stream needs a Marker, not {type(marker).__name__}")
-    if not isinstance(marker.scheme, LatticeScheme):
-        raise InputError(f"streams and video files need the model 'lattice', not {marker.card.model!r}")
-    return marker.scheme
 
 
 class StreamWriter:
@@ -56,8 +46,7 @@ class StreamWriter:
         msb_aligned: bool = False,
         boost: float = 1.0,
     ) -> None:
-        if not 0 < boost <= MAX_STRENGTH:
-            raise InputError(f"boost is a number above 0 and at most {MAX_STRENGTH:g}, not {boost!r}")
+        boost = check_strength(boost, "boost")
         self._embedder = lattice_of(marker).embedder
         key = marker.keys[0]
         layers = self._embedder.layers(payload_code.encode(payload_code.check_payload(payload, key), key))

@@ -54,7 +54,7 @@ def test_the_command_fills_its_tables(tmp_path):
     for kind, seconds in (("speech", 8), ("music", 12)):
         (tmp_path / kind).mkdir()
         write(tmp_path / kind / "one.wav", babble(seconds, seed=seconds))
-    parts = [f"--only={part}" for part in ("unrelated", "attacks", "excerpts")]
+    parts = [f"--part={part}" for part in ("unrelated", "attacks", "excerpts")]
     output = CliRunner().invoke(audio, [str(tmp_path), *parts, "--excerpts=2"], catch_exceptions=False).output
     rows = {cells[1].strip(): cells[2:] for line in output.splitlines() if len(cells := line.split("|")) > 2}
     assert rows["lumamark"][4].strip() == "0"

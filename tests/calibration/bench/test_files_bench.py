@@ -16,8 +16,8 @@ def test_the_tables_are_filled_from_real_runs(tmp_path, monkeypatch):
     monkeypatch.setattr(speed, "_WIDTH", 400)
     monkeypatch.setattr(speed, "_HEIGHT", 300)
     parts = ["--part", "fingerprint", "--part", "jpeg", "--part", "folder", "--count", "2"]
-    monkeypatch.setattr(speed.os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(speed, "usable_cores", lambda: 2)
     output = CliRunner().invoke(files, [str(tmp_path), *parts], catch_exceptions=False).output
     assert re.search(r"everyday +\| 2 of 2 \(100.0%\) +\| 2 of 2", output)
-    assert re.search(r"rocket +\| \d+ +\| \d+ +\| [\d.]+ +\| [+-]", output)
+    assert re.search(r"rocket +\| \d+( +\| \d+ \([\d.]+x\)){2} +\| [+-]", output)
     assert re.search(r"\| 2 +\| [\d.]+ ", output)

@@ -63,7 +63,7 @@ def test_the_command_prints_every_part(tmp_path, monkeypatch):
         "LASSO's gain",
         "baboon, dB",
         "BIC's median",
-        "lumamark unseal",
+        "unseal, 640x480",
         "times as long",
     ):
         assert words in result.output

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from lumamark.marking import plane
-from lumamark.marking.lattice import alignment, candidates, outline, report
+from lumamark.marking.lattice import alignment, outline, report, scoring
 from lumamark.marking.lattice.embedder import weave
 from lumamark.marking.lattice.spectrum import Spectrum
 from lumamark.marking.lattice.tile import carrier_of
@@ -77,7 +77,7 @@ def test_top_scores(rng, key):
     carrier = carrier_of(key)
     weighted = rng.normal(size=(5, 64)).astype(np.float32).view(np.complex64)
     waves = np.exp(2j * np.pi * carrier.pilot_bins @ pixel_places((128, 128)).T / 128)
-    actual = candidates._top_scores(weighted, carrier.shift_waves, carrier.pilot_bins[:, 0] & 1)
+    actual = scoring.top_scores(weighted, carrier.shift_waves, carrier.pilot_bins[:, 0] & 1)
     np.testing.assert_allclose(actual, (weighted @ waves).real.max(1), atol=1e-4)
 
 
@@ -85,7 +85,7 @@ def test_sum_polar(rng):
     polar = rng.normal(size=(30, 17)).astype(np.float32)
     radii, angles = rng.integers(0, 20, (2, 5)), rng.integers(0, 17, (2, 5))
     scores = np.zeros((2, 9, 17), np.float32)
-    candidates._sum_polar(polar, radii, angles, scores)
+    scoring.sum_polar(polar, radii, angles, scores)
     for shape in range(2):
         expected = sum(
             np.roll(polar[r : r + 9], -a, 1) for r, a in zip(radii[shape], angles[shape], strict=True)
@@ -97,7 +97,7 @@ def test_sum_separable(rng):
     peaks = rng.normal(size=(6, 17)).astype(np.float32)
     rows, columns = (rng.integers(0, side, (2, 5, 9)).astype(np.uint32) for side in peaks.shape)
     scores = np.zeros((2, 9, 9), np.float32)
-    candidates._sum_separable(peaks, rows, columns, scores)
+    scoring.sum_separable(peaks, rows, columns, scores)
     np.testing.assert_allclose(scores, peaks[rows[..., None], columns[:, :, None]].sum(1), atol=1e-5)
 
 
@@ -106,12 +106,12 @@ def test_best_peaks(rng, count):
     scores = rng.normal(size=(3, 11, 20)).astype(np.float32)
     is_peak = (scores > 0) & (scores == [cv2.dilate(plane, np.ones((3, 3))) for plane in scores])
     expected = np.argwhere(is_peak)[np.argsort(-scores[is_peak])][:count]
-    assert np.array_equal(candidates._best_peaks(scores, count), expected)
+    assert np.array_equal(scoring.best_peaks(scores, count), expected)
 
 
 @pytest.mark.parametrize("value", [0.0, -1.0, np.nan])
 def test_best_peaks_finds_none_where_nothing_is_positive(value):
-    assert len(candidates._best_peaks(np.full((1, 5, 5), value, np.float32), 3)) == 0
+    assert len(scoring.best_peaks(np.full((1, 5, 5), value, np.float32), 3)) == 0
 
 
 def test_best_rectangle(rng):

@@ -13,7 +13,7 @@ from lumamark.errors import KeyFileError
 from lumamark.files import Picture, embed_file, encode_image, verify_bytes
 from lumamark.files.formats import FORMATS
 from lumamark.provenance import Credentials
-from lumamark.provenance.credentials import read_binding
+from lumamark.provenance.binding import read_binding
 from tests.runtime.files.samples import PAYLOAD, XMP, marker, saved, small
 from tests.runtime.provenance.certificates import write_credentials
 

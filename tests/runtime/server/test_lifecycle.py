@@ -18,6 +18,7 @@ from starlette.requests import Request as IncomingRequest
 import lumamark
 from lumamark import files
 from lumamark.cli.serve import serve
+from lumamark.marking.recipe import Recipe
 from lumamark.provenance import Manifest
 from lumamark.server import jobs
 from lumamark.server.listings import Listings
@@ -44,7 +45,7 @@ from tests.runtime.server.support import (
 
 
 def worker_settings(*signers):
-    return WorkerSettings((KEY,), "lattice", 1.0, "auto", 1, 120, True, signers, None)
+    return WorkerSettings(Recipe((KEY,), threads=1), 120, True, signers, None)
 
 
 def test_the_default_address_is_loopback():

@@ -7,13 +7,12 @@ from pathlib import Path
 import click
 
 from lumamark.errors import InputError, needs_extra
-
-_PARTS = ("unrelated", "attacks", "excerpts", "speed", "memory")
+from lumamark_calibration.options import FOLDER, part_option
 
 
 @click.command()
-@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--only", "parts", type=click.Choice(_PARTS), multiple=True, help="Run this part; repeatable.")
+@click.argument("data", type=FOLDER)
+@part_option("unrelated", "attacks", "excerpts", "speed", "memory")
 @click.option(
     "--piece-s", type=click.FloatRange(3), default=10.0, help="Attack pieces of at least this length."
 )
@@ -38,7 +37,6 @@ def audio(
     from lumamark_calibration.bench.audio.schemes import Chromaprint, Default, Paper, Scheme
     from lumamark_calibration.bench.report import hardware
 
-    parts = parts or _PARTS
     recordings = corpus.load(data, fitted)
     if not recordings:
         raise InputError(f"{data}: holds no recordings to measure in speech/ or music/")

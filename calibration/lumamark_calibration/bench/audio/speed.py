@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import subprocess
-import sys
 import tempfile
-import time
 import wave
 from functools import partial
 from pathlib import Path
@@ -17,18 +14,11 @@ from lumamark.audio.stream import RATE
 from lumamark.signing import SigningKey
 from lumamark_calibration.bench.audio.attacks import Sound, filtered, speed
 from lumamark_calibration.bench.audio.schemes import MARK, Chromaprint, to_pcm
+from lumamark_calibration.bench.child import Children
 from lumamark_calibration.bench.report import median_ms, table
 
 _TRACK_S = 180
 _DISTINCT_TRACKS = 20
-# ru_maxrss would include the parent's memory from before the exec.
-_CHILD = """
-import atexit, pathlib, re
-from lumamark.cli.main import main
-status = pathlib.Path("/proc/self/status")
-atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1]))
-main()
-"""
 
 
 def _lasting(sound: Sound, seconds: float) -> Sound:
@@ -87,10 +77,11 @@ def searching(source: Sound, count: int) -> str:
 
 
 def commands(source: Sound, minutes: tuple[float, ...]) -> str:
-    """Run the command line on WAV files of several lengths, for wall time and peak memory (Linux only)."""
+    """Run the command line on WAV files of several lengths, for wall time and peak memory."""
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         signer, key = SigningKey.generate(), Path(folder, "signer.pem")
+        children = Children(Path(folder))
         signer.save(key)
         signer.public_key.save(f"{key}.pub")
         for length in minutes:
@@ -100,14 +91,9 @@ def commands(source: Sound, minutes: tuple[float, ...]) -> str:
                 file.writeframes(
                     np.resize(to_pcm(source.samples), round(60 * length * source.rate)).tobytes()
                 )
-            register = _run("register", recording, "--key", key, "--text", "benchmark")
-            verify = _run("verify", recording, f"{recording}.lmcert", "--key", f"{key}.pub")
+            register = children.lumamark(f"audio register {recording.name} --key signer.pem --text benchmark")
+            verify = children.lumamark(
+                f"audio verify {recording.name} {recording.name}.lmcert --key signer.pem.pub"
+            )
             rows.append([f"{length:g} min", register, verify])
     return table([f"{source.rate / 1000:g} kHz WAV", "`audio register`", "`audio verify`"], rows)
-
-
-def _run(*arguments: object) -> str:
-    start = time.perf_counter()
-    command = [sys.executable, "-c", _CHILD, "audio", *map(str, arguments)]
-    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    return f"{time.perf_counter() - start:.1f} s, {int(output.split()[-1]) / 1024:.0f} MiB"

@@ -7,15 +7,14 @@ from pathlib import Path
 
 import click
 
-_PARTS = ("jpeg", "process", "folder", "fingerprint")
+from lumamark_calibration.options import part_option, photos_argument
+
 _SPEED_PHOTOS = 8
 
 
 @click.command()
-@click.argument("photos", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option(
-    "--part", "parts", type=click.Choice(_PARTS), multiple=True, help="Measure only this; repeatable."
-)
+@photos_argument
+@part_option("jpeg", "folder", "fingerprint")
 @click.option("--count", type=click.IntRange(2), default=100, help="Files in the folder run.")
 def files(photos: Path, parts: tuple[str, ...], count: int) -> None:
     """Time JPEG files and folders at 12 MP, and measure the manifest's fingerprint."""
@@ -23,7 +22,7 @@ def files(photos: Path, parts: tuple[str, ...], count: int) -> None:
     from lumamark_calibration.bench.report import hardware, table
     from lumamark_calibration.photos import list_photos
 
-    parts, paths = parts or _PARTS, list_photos(photos)
+    paths = list_photos(photos)
     if "fingerprint" in parts:
         rows = fingerprints.rows(paths, ["everyday", "hard"], strangers=2)
         click.echo(table(["tier", "copies accepted", "moved marks rejected"], rows) + "\n")
@@ -41,12 +40,14 @@ def files(photos: Path, parts: tuple[str, ...], count: int) -> None:
     largest = sorted(sorted(paths, key=area)[-_SPEED_PHOTOS:])
     jpegs = {path.stem: speed.camera_jpeg(path) for path in largest}
     if "jpeg" in parts:
-        header = ["12 MP JPEG", "decode + encode ms", "embed_bytes ms", "ratio", "file size"]
+        header = [
+            "12 MP JPEG",
+            "decode + encode ms",
+            "embed_bytes ms, one thread",
+            "all threads",
+            "file size",
+        ]
         click.echo(table(header, speed.recode_rows(jpegs)) + "\n")
-    if "process" in parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            timings = speed.process_rows(max(jpegs.values(), key=len), Path(scratch))
-            click.echo(table(["whole process", "seconds", "peak MB"], timings) + "\n")
     if "folder" in parts:
         with tempfile.TemporaryDirectory() as scratch:
             timings = speed.folder_rows(list(jpegs.values()), count, Path(scratch))

@@ -1,36 +1,28 @@
-"""What stamping a camera's JPEG costs: beside a plain recode, as a whole process, and on more cores."""
+"""What stamping a camera's JPEG costs: beside a plain recode, and on more cores."""
 
 from __future__ import annotations
 
 import io
-import os
 import shutil
-import subprocess
-import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 from PIL import Image
 
-from lumamark import Key, LumamarkError, Marker
+from lumamark import Key, Marker
+from lumamark.cores import usable_cores
 from lumamark.files import embed_bytes
 from lumamark_calibration import attacks
+from lumamark_calibration.bench.child import Children
 from lumamark_calibration.photos import load_rgb
 
 _WIDTH, _HEIGHT = 4000, 3000
 _QUALITY = 90
 _REPEATS = 5
 _KEY = Key.from_seed(b"files")
-# A child's peak memory starts from its parent's, so a small process stands between the benchmark and it.
-_LAUNCHER = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def camera_jpeg(path: Path) -> bytes:
@@ -44,41 +36,23 @@ def _recode(data: bytes) -> None:
     Image.open(io.BytesIO(data)).save(io.BytesIO(), "JPEG", quality="keep")
 
 
-def _cpu_ms(call: Callable[[], object]) -> float:
-    start = time.process_time()
-    call()
-    return 1000 * (time.process_time() - start)
-
-
 def recode_rows(jpegs: dict[str, bytes]) -> Iterator[tuple[str, ...]]:
-    """Yield each JPEG's CPU milliseconds for Pillow's decode plus encode, and for stamping."""
-    marker = Marker(_KEY, threads=1)
+    """Yield each JPEG's milliseconds for Pillow's decode plus encode, and for stamping on one thread and on all."""
+    markers = Marker(_KEY, threads=1), Marker(_KEY)
     for name, data in jpegs.items():
-        stamp = partial(embed_bytes, marker, data, b"8 bytes!")
-        growth = len(stamp().data) / len(data) - 1
-        # In turns, so that a busy moment slows both alike.
-        turns = [(_cpu_ms(partial(_recode, data)), _cpu_ms(stamp)) for _ in range(_REPEATS)]
-        plain_ms, stamp_ms = np.median(turns, axis=0)
-        yield name, f"{plain_ms:.0f}", f"{stamp_ms:.0f}", f"{stamp_ms / plain_ms:.2f}", f"{growth:+.1%}"
-
-
-def _run(folder: Path, *arguments: object) -> tuple[float, float]:
-    """Run the command line in `folder`, and return its seconds and its largest process's megabytes."""
-    command = [sys.executable, "-c", _LAUNCHER, sys.executable, "-m", "lumamark", *map(str, arguments)]
-    done = subprocess.run([*command, "--key", "key"], cwd=folder, capture_output=True, text=True)
-    if done.returncode:
-        raise LumamarkError(f"`lumamark {arguments[0]}` failed: {done.stderr.splitlines()[0]}")
-    seconds, peak = map(float, done.stdout.split())
-    return seconds, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-
-
-def process_rows(jpeg: bytes, scratch: Path) -> Iterator[tuple[str, ...]]:
-    """Yield the seconds and the peak memory of whole commands on one photo: the best of three runs."""
-    _KEY.save(scratch / "key")
-    (scratch / "photo.jpg").write_bytes(jpeg)
-    for arguments in (["embed", "photo.jpg", "-o", "marked.jpg", "--force"], ["verify", "marked.jpg"]):
-        seconds, megabytes = min(_run(scratch, *arguments) for _ in range(3))
-        yield f"lumamark {arguments[0]}", f"{seconds:.2f}", f"{megabytes:.0f}"
+        alone, threaded = (partial(embed_bytes, marker, data, b"8 bytes!") for marker in markers)
+        growth = len(threaded().data) / len(data) - 1
+        # In turns, so that a busy moment slows all alike.
+        calls = partial(_recode, data), alone, threaded
+        plain_ms, *stamp_ms = 1000 * np.median(
+            [[timeit(call, number=1) for call in calls] for _ in range(_REPEATS)], 0
+        )
+        yield (
+            name,
+            f"{plain_ms:.0f}",
+            *(f"{ms:.0f} ({ms / plain_ms:.2f}x)" for ms in stamp_ms),
+            f"{growth:+.1%}",
+        )
 
 
 def folder_rows(jpegs: Sequence[bytes], count: int, scratch: Path) -> Iterator[tuple[str, ...]]:
@@ -88,7 +62,7 @@ def folder_rows(jpegs: Sequence[bytes], count: int, scratch: Path) -> Iterator[t
     for number in range(count):
         (scratch / "in" / f"{number}.jpg").write_bytes(jpegs[number % len(jpegs)])
     times: list[float] = []
-    for jobs in dict.fromkeys([1, 2, os.cpu_count() or 1]):
-        times.append(_run(scratch, "embed", "in", "-o", "out", "--jobs", jobs)[0])
+    for jobs in dict.fromkeys([1, 2, usable_cores()]):
+        times.append(Children(scratch).lumamark(f"embed in -o out --key key --jobs {jobs}").seconds)
         shutil.rmtree(scratch / "out")
         yield str(jobs), f"{times[-1]:.1f}", f"{count / times[-1]:.1f}", f"{times[0] / times[-1]:.2f}"

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import click
 
-_PARTS = ("kernels", "networks", "frames")
+from lumamark_calibration.options import part_option
 
 
 @click.command()
-@click.option(
-    "--part", "parts", type=click.Choice(_PARTS), multiple=True, help="Measure only this; repeatable."
-)
+@part_option("kernels", "networks", "frames")
 @click.option("--model", "models", multiple=True, default=["lattice", "lee", "dari"], help="Repeatable.")
 @click.option(
     "--size", type=click.IntRange(128, 16384), nargs=2, default=(3840, 2160), metavar="WIDTH HEIGHT"
@@ -25,7 +23,7 @@ def gpu(parts: tuple[str, ...], models: tuple[str, ...], size: tuple[int, int]) 
     from lumamark_calibration.bench.gpu import speed
     from lumamark_calibration.bench.report import hardware
 
-    parts, cards, shape = parts or _PARTS, [Card.load(model) for model in models], (size[1], size[0])
+    cards, shape = [Card.load(model) for model in models], (size[1], size[0])
     if set(parts) != {"networks"}:
         open_gpu()
     backends, accelerator = speed.usable_backends()

@@ -7,13 +7,12 @@ from pathlib import Path
 import click
 
 from lumamark.errors import InputError, needs_extra
-
-PARTS = ("quality", "paper", "sweeps", "penalty", "speed")
+from lumamark_calibration.options import FOLDER, part_option
 
 
 @click.command()
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--part", "parts", type=click.Choice(PARTS), multiple=True, help="Run only these parts.")
+@click.argument("folder", type=FOLDER)
+@part_option("quality", "paper", "sweeps", "penalty", "speed")
 @click.option(
     "--samples", default=200, type=click.IntRange(2), help="Pixels a picture for scikit-learn to fit."
 )
@@ -36,5 +35,5 @@ def rdh(folder: Path, parts: tuple[str, ...], samples: int) -> None:
         "penalty": lambda: penalty.report(pictures, samples),
         "speed": lambda: speed.report(next(iter(pictures.values())), samples),
     }
-    for part in parts or PARTS:
+    for part in parts:
         click.echo(reports[part]() + "\n")

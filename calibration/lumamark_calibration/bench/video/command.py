@@ -11,17 +11,17 @@ import click
 from lumamark.errors import needs_extra
 from lumamark.keys import Key
 from lumamark_calibration.bench.report import hardware, table
+from lumamark_calibration.options import part_option
 
 if TYPE_CHECKING:
     from lumamark.marking.marker import Marker
 
-_PARTS = ("robustness", "stream", "file")
 _STREAMS = (("nv12", 3840, 2160), ("p010", 3840, 2160), ("nv12", 1920, 1080), ("yuyv", 1280, 720))
 
 
 @click.command()
 @click.argument("clips", metavar="CLIP...", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option("--part", "parts", multiple=True, type=click.Choice(_PARTS), default=_PARTS, help="Repeatable.")
+@part_option("robustness", "stream", "file", "read")
 @click.option("--seconds", type=click.FloatRange(3), help="For robustness, take only the start of each clip.")
 @click.option("--scored-frames", type=click.IntRange(1), default=6, help="Of each clip, for SSIMULACRA2.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="For the key, the payloads and the crops.")
@@ -39,6 +39,8 @@ def video(
             click.echo(_streams(marker, clips[0]) + "\n")
         if "file" in parts:
             click.echo(_files(marker, clips) + "\n")
+        if "read" in parts:
+            click.echo(_reads(marker, clips) + "\n")
     click.echo(hardware())
 
 
@@ -103,3 +105,10 @@ def _files(marker: Marker, clips: Sequence[Path]) -> str:
             [clip.name, *(f"{value:.2f}" for value in (plain[1], stamped[1], *(stamped / plain)[::-1]))]
         )
     return table(["clip", "transcode, CPU s", "stamp, CPU s", "ratio", "ratio by the clock"], rows)
+
+
+def _reads(marker: Marker, clips: Sequence[Path]) -> str:
+    from lumamark_calibration.bench.video.speed import read_seconds
+
+    rows = [[clip.name, *(f"{seconds:.2f}" for seconds in read_seconds(marker, clip))] for clip in clips]
+    return table(["seconds", "length", "decode", "marked", "unmarked", 'unmarked, search="none"'], rows)

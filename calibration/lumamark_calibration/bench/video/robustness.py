@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import itertools
 import tempfile
 from collections import deque
@@ -14,14 +13,14 @@ from typing import Any
 
 import av
 import numpy as np
-from PIL import Image
-from ssimulacra2 import compute_ssimulacra2
 
 from lumamark.marking.marker import Marker
+from lumamark.video.planes import is_limited_range, luma_plane
 from lumamark.video.reading import sample
-from lumamark.video.source import is_limited_range, luma_plane, open_source
+from lumamark.video.source import open_source
 from lumamark.video.timeline import Sample, first_mark
 from lumamark.video.writer import StreamWriter
+from lumamark_calibration.metrics import ssimulacra2
 
 WINDOW_S = 3
 
@@ -92,12 +91,13 @@ def measure(
             writer = None
             for frame in itertools.takewhile(lambda frame: video.time_s(frame) < length_s, video.frames()):
                 writer = writer or StreamWriter(marker, payload, limited_range=is_limited_range(frame))
-                before = _png(frame) if score_at_s and video.time_s(frame) >= score_at_s[0] else None
+                is_scored = score_at_s and video.time_s(frame) >= score_at_s[0]
+                before = frame.to_ndarray(format="rgb24") if is_scored else None
                 frame.make_writable()
                 writer.stamp(luma_plane(frame))
-                if before:
+                if before is not None:
                     score_at_s.popleft()
-                    scores.append(float(compute_ssimulacra2(before, _png(frame))))
+                    scores.append(ssimulacra2(before, frame.to_ndarray(format="rgb24")))
                 frame.pict_type = av.video.frame.PictureType.NONE
                 for encoder in encoders:
                     encoder.add(frame)
@@ -108,12 +108,6 @@ def measure(
             for name, copy in copies.items()
         }
     return Outcome(scores, windows)
-
-
-def _png(frame: Any) -> io.BytesIO:
-    data = io.BytesIO()
-    Image.fromarray(frame.to_ndarray(format="rgb24")).save(data, "PNG", compress_level=0)
-    return data
 
 
 def _windows(path: Path) -> Iterator[list[Sample]]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -14,9 +15,13 @@ import numpy as np
 from lumamark.marking.marker import Marker
 from lumamark.video.encoding import Encoding
 from lumamark.video.frames import FrameFormat
-from lumamark.video.source import luma_plane, open_source
-from lumamark.video.stamping import embed_file, transcode
+from lumamark.video.planes import luma_plane
+from lumamark.video.reading import verify_file
+from lumamark.video.source import open_source
+from lumamark.video.stamping import embed_file
+from lumamark.video.transcoding import transcode
 from lumamark.video.writer import StreamWriter
+from lumamark_calibration.bench.report import median_ms
 
 _BUFFERS = 8
 _PAYLOAD = b"lumamark"
@@ -61,6 +66,25 @@ def file_seconds(marker: Marker, clip: Path) -> np.ndarray:
         embed_file(marker, clip, Path(folder, "stamped.mkv"), _PAYLOAD, encoding=encoding)
         clocks.append(_clocks())
     return np.diff(clocks, axis=0)
+
+
+def read_seconds(marker: Marker, clip: Path) -> list[float]:
+    """Return a clip's length, and the time to decode it, to verify a stamped copy, and twice to verify the clip."""
+
+    def decode() -> float:
+        with open_source(clip) as video:
+            return max(map(video.time_s, video.frames()))
+
+    with tempfile.TemporaryDirectory() as folder:
+        embed_file(
+            marker, clip, copy := Path(folder, "copy.mkv"), encoding=Encoding("h264", preset="veryfast")
+        )
+        reads = ((copy, "full"), (clip, "full"), (clip, "none"))
+        calls: list[Callable[[], object]] = [
+            decode,
+            *(partial(verify_file, marker, path, search=search) for path, search in reads),
+        ]
+        return [decode(), *(median_ms(call, 1) / 1000 for call in calls)]
 
 
 def _clocks() -> tuple[float, float]:

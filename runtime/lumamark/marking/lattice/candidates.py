@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lumamark.jit import fast_kernel
+from lumamark.marking.lattice.scoring import best_peaks, sum_polar, sum_separable, top_scores
 from lumamark.marking.lattice.spectrum import Spectrum
 from lumamark.marking.lattice.tile import TILE, Carrier
 from lumamark.marking.plane import affine
@@ -20,9 +20,8 @@ _STEP_PIXELS = 2.0  # one step of the search moves the view's far side by this m
 _SKEW_REACH = 0.3  # the reach of the aspect ratio, for a picture stretched and then turned
 _UNTURNED_PRIOR = 3.0  # log odds; most copies are neither turned nor mirrored
 _REPEAT_RANGE = (0.6, 1.7)  # of the tile's sides in a view
-_POSES = np.array(
-    [[[1, 0], [0, 1]], [[-1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1], [1, 0]]]
-)  # up to a half turn
+# Quarter turns and mirroring, up to a half turn.
+_POSES = np.array([[[1, 0], [0, 1]], [[-1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1], [1, 0]]])
 
 
 class Family(enum.Enum):
@@ -66,7 +65,7 @@ class _PolarScores:
         steps = np.arange(-self._reach, radius_offsets.max() + self._reach + 1)
         polar = spectrum.polar_peaks(np.exp(log_radii.min() + step * steps), self.angles)
         self.scores = np.zeros((len(self._shapes), 2 * self._reach + 1, self.angles), np.float32)
-        _sum_polar(polar, radius_offsets, angle_offsets, self.scores)
+        sum_polar(polar, radius_offsets, angle_offsets, self.scores)
 
     def maps(self, shape: np.ndarray, scale: np.ndarray, angle: np.ndarray) -> np.ndarray:
         """Return the maps of the pilots' frequencies, [N, 2, 2], that these indices stand for."""
@@ -81,11 +80,11 @@ def turned(spectrum: Spectrum, carrier: Carrier) -> Candidate:
     polar = _PolarScores(spectrum, carrier, _STEP_PIXELS / spectrum.side, np.zeros(1))
     quarter_turn = polar.angles // 2
     upright_scores = polar.scores[..., ::quarter_turn].transpose(0, 2, 1).reshape(4, 1, -1)
-    pose, _, scale = _best_peaks(np.ascontiguousarray(upright_scores), 8).T
+    pose, _, scale = best_peaks(np.ascontiguousarray(upright_scores), 8).T
     upright = _confirm(
         spectrum, carrier, polar.maps(pose // 2, scale, pose % 2 * quarter_turn), Family.UPRIGHT
     )
-    free = _confirm(spectrum, carrier, polar.maps(*_best_peaks(polar.scores, 20).T), Family.TURNED)
+    free = _confirm(spectrum, carrier, polar.maps(*best_peaks(polar.scores, 20).T), Family.TURNED)
     return max(upright, free, key=lambda candidate: candidate.evidence)
 
 
@@ -93,7 +92,7 @@ def skewed(spectrum: Spectrum, carrier: Carrier) -> Candidate:
     """Search for a picture that was stretched and then turned."""
     step = 1.5 * _STEP_PIXELS / spectrum.side
     polar = _PolarScores(spectrum, carrier, step, np.arange(-_SKEW_REACH, _SKEW_REACH, 2 * step))
-    return _confirm(spectrum, carrier, polar.maps(*_best_peaks(polar.scores, 32).T), Family.SKEWED)
+    return _confirm(spectrum, carrier, polar.maps(*best_peaks(polar.scores, 32).T), Family.SKEWED)
 
 
 def repeating(spectrum: Spectrum, carrier: Carrier) -> Candidate:
@@ -108,7 +107,7 @@ def repeating(spectrum: Spectrum, carrier: Carrier) -> Candidate:
             x - reach + _top_of_parabola(*whole[y + 1, x - 1 : x + 2]),
             y + _top_of_parabola(*whole[y : y + 3, x]),
         )
-        for _, y, x in _best_peaks(plausible[None], 7)
+        for _, y, x in best_peaks(plausible[None], 7)
     ]
     bases = [np.array(pair).T / TILE for pair in itertools.combinations(shifts, 2)]
     square_enough = [basis for basis in bases if np.linalg.cond(basis) < 2][:6]
@@ -126,8 +125,8 @@ def stretched(spectrum: Spectrum, carrier: Carrier) -> Candidate:
     height, width = spectrum.peaks.shape
     columns, rows = places[..., 0].clip(0, width - 1), places[..., 1].clip(0, height - 1)
     scores = np.zeros((len(_POSES), len(scales), len(scales)), np.float32)
-    _sum_separable(spectrum.peaks, rows.astype(np.uint32), columns.astype(np.uint32), scores)
-    pose, row, column = _best_peaks(scores, 20).T
+    sum_separable(spectrum.peaks, rows.astype(np.uint32), columns.astype(np.uint32), scores)
+    pose, row, column = best_peaks(scores, 20).T
     maps = np.stack([scales[column], scales[row]], 1)[..., None] * _POSES[pose]
     return _confirm(spectrum, carrier, maps, Family.STRETCHED)
 
@@ -140,29 +139,20 @@ def _confirm(spectrum: Spectrum, carrier: Carrier, maps: np.ndarray, family: Fam
     values *= np.minimum(1, 3 * np.sqrt(noise) / (np.abs(values) + 1e-20))  # one loud peak proves nothing
     values /= np.sqrt(noise @ np.abs(carrier.pilots) ** 2 / 2)[:, None]
     # A half turn leaves the power where it was, and conjugates the values.
-    options = np.concatenate([values, values.conj()])
+    options = (np.concatenate([values, values.conj()]) * carrier.pilots.conj()).astype(np.complex64)
     maps = np.concatenate([maps, -maps])
-    scores = _top_scores(
-        (options * carrier.pilots.conj()).astype(np.complex64),
-        carrier.shift_waves,
-        carrier.pilot_bins[:, 0] & 1,
-    )
+    scores = top_scores(options, carrier.shift_waves, carrier.pilot_bins[:, 0] & 1)
     unturned = (maps[:, 0, 0] > 0) & (maps[:, 1, 1] > 0) & (maps[:, 0, 1] == 0)
     best = int(np.argmax(scores**2 / 2 + _UNTURNED_PRIOR * unturned))
-    score, shift = best_shift(carrier, options[best])
+    score, shift = _best_shift(carrier, options[best])
     linear = np.linalg.inv(maps[best]).T
     return Candidate(affine(linear, spectrum.centre + linear @ shift), family, score)
 
 
-def _shift_scores(carrier: Carrier, values: np.ndarray) -> np.ndarray:
-    """Return the agreement of the pilots' values with the tile at every whole shift, [TILE, TILE]."""
-    weighted = carrier.shift_waves[1] * (values * carrier.pilots.conj()).astype(np.complex64)
-    return weighted.view(np.float32) @ carrier.shift_waves[0].conj().view(np.float32).T
-
-
-def best_shift(carrier: Carrier, values: np.ndarray) -> tuple[float, np.ndarray]:
-    """Return the largest agreement of the pilots' values with a shifted tile, and that (x, y) shift."""
-    surface = _shift_scores(carrier, values)
+def _best_shift(carrier: Carrier, weighted: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the largest agreement of the weighted pilots with a shifted tile, and that (x, y) shift."""
+    along_x, along_y = carrier.shift_waves
+    surface = ((along_y * weighted) @ along_x.T).real
     y, x = divmod(int(surface.argmax()), TILE)
     peak = float(surface[y, x])
     agreement, shift = peak, []
@@ -177,103 +167,3 @@ def best_shift(carrier: Carrier, values: np.ndarray) -> tuple[float, np.ndarray]
 def _top_of_parabola(before: float, peak: float, after: float) -> float:
     """Return where a peak lies between its neighbours, from -0.5 to 0.5."""
     return min(max((after - before) / (2 * abs(2 * peak - before - after) + 1e-20), -0.5), 0.5)
-
-
-@fast_kernel
-def _top_scores(weighted: np.ndarray, waves: np.ndarray, is_odd: np.ndarray) -> np.ndarray:
-    """Return the largest of `_shift_scores` for each row of [N, PILOTS] values times the conjugate pilots.
-
-    With sums kept apart for cosines and sines, and for even and odd u, one x gives -x and both plus half a tile.
-    """
-    pilots = len(is_odd)
-    tops = np.empty(len(weighted), np.float32)
-    turned = np.empty((pilots, 2, TILE), np.float32)  # by each shift in y
-    sums, best = np.empty((2, 2, TILE), np.float32), np.empty(TILE, np.float32)
-    for row in range(len(weighted)):
-        for pilot in range(pilots):
-            for y in range(TILE):
-                value = weighted[row, pilot] * waves[1, y, pilot]
-                turned[pilot, 0, y], turned[pilot, 1, y] = value.real, value.imag
-        best[:] = 0
-        for x in range(TILE // 4 + 1):
-            sums[:] = 0
-            for pilot in range(pilots):
-                wave, odd = waves[0, x, pilot], is_odd[pilot]
-                for y in range(TILE):
-                    sums[odd, 0, y] += wave.real * turned[pilot, 0, y]
-                    sums[odd, 1, y] += wave.imag * turned[pilot, 1, y]
-            for y in range(TILE):
-                near = sums[0, 0, y] + sums[1, 0, y] + abs(sums[0, 1, y] + sums[1, 1, y])
-                far = sums[0, 0, y] - sums[1, 0, y] + abs(sums[0, 1, y] - sums[1, 1, y])
-                best[y] = max(best[y], near, far)
-        tops[row] = 0
-        for y in range(TILE):
-            tops[row] = max(tops[row], best[y])
-    return tops
-
-
-@fast_kernel
-def _sum_polar(
-    polar: np.ndarray, radius_offsets: np.ndarray, angle_offsets: np.ndarray, scores: np.ndarray
-) -> None:
-    angles = polar.shape[1]
-    for shape in range(len(scores)):
-        for scale in range(scores.shape[1]):
-            total = scores[shape, scale]
-            for pilot in range(radius_offsets.shape[1]):
-                row, offset = polar[radius_offsets[shape, pilot] + scale], angle_offsets[shape, pilot]
-                ahead, wrapped = row[offset:], total[angles - offset :]
-                for angle in range(angles - offset):
-                    total[angle] += ahead[angle]
-                for angle in range(offset):
-                    wrapped[angle] += row[angle]
-
-
-@fast_kernel
-def _sum_separable(peaks: np.ndarray, rows: np.ndarray, columns: np.ndarray, scores: np.ndarray) -> None:
-    picked = np.empty(scores.shape[2], np.float32)
-    for pose in range(len(scores)):
-        for pilot in range(rows.shape[1]):
-            held = -1
-            for y in range(scores.shape[1]):
-                row = int(rows[pose, pilot, y])
-                if row != held:
-                    held = row
-                    for x in range(len(picked)):
-                        picked[x] = peaks[row, columns[pose, pilot, x]]
-                for x in range(len(picked)):
-                    scores[pose, y, x] += picked[x]
-
-
-@fast_kernel
-def _best_peaks(scores: np.ndarray, count: int) -> np.ndarray:
-    """Return the (plane, row, column) of up to `count` of the highest local maxima within planes."""
-    heights = np.zeros(count, np.float32)
-    places = np.zeros((count, 3), np.int64)
-    found = 0
-    planes, rows, columns = scores.shape
-    for plane in range(planes):
-        for y in range(rows):
-            bar, above_bar = heights[count - 1], 0
-            for x in range(columns):  # vectorised, and most rows end here
-                above_bar |= scores[plane, y, x] > bar
-            for x in range(columns if above_bar else 0):
-                height = scores[plane, y, x]
-                if height <= heights[count - 1]:
-                    continue
-                highest = True
-                for near_y in range(max(y - 1, 0), min(y + 2, rows)):
-                    for near_x in range(max(x - 1, 0), min(x + 2, columns)):
-                        highest &= scores[plane, near_y, near_x] <= height
-                if not highest:
-                    continue
-                rank = count - 1
-                while rank and heights[rank - 1] < height:
-                    heights[rank] = heights[rank - 1]
-                    for axis in range(3):
-                        places[rank, axis] = places[rank - 1, axis]
-                    rank -= 1
-                heights[rank] = height
-                places[rank, 0], places[rank, 1], places[rank, 2] = plane, y, x
-                found += 1
-    return places[: min(found, count)]

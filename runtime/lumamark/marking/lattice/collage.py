@@ -84,7 +84,7 @@ def _window(view: View, place: tuple[slice, slice]) -> View:
 
 
 def _has_content(window: np.ndarray) -> bool:
-    return np.count_nonzero(window) >= 0.1 * window.size
+    return bool(np.count_nonzero(window) >= 0.1 * window.size)
 
 
 def _guesses(view: View, carriers: Sequence[Carrier]) -> list[Guess]:

@@ -104,7 +104,6 @@ def _weave(gains: np.ndarray, layers: np.ndarray, residual: np.ndarray) -> None:
                 column, total = np.uint64(start + x), np.float32(0)
                 for layer in range(_LAYERS):
                     upper = gains[layer, above, column]
-                    total += (upper + fraction * (gains[layer, below, column] - upper)) * layers[
-                        layer, row, x
-                    ]
+                    gain = upper + fraction * (gains[layer, below, column] - upper)
+                    total += gain * layers[layer, row, x]
                 residual[y, column] = total

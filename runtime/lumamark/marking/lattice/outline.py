@@ -60,7 +60,7 @@ def _lines(dx: np.ndarray, dy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     votes = np.zeros((len(slopes), height + width + 2), np.float32)
     _vote(dx, dy, slopes, votes)
     votes = cv2.GaussianBlur(votes, (3, 1), 0)
-    votes -= cv2.blur(votes, (9, 1))  # texture votes for every line through it
+    votes = cv2.subtract(votes, cv2.blur(votes, (9, 1)))  # texture votes for every line through it
     is_peak = (votes >= cv2.dilate(votes, np.ones((7, 5), np.uint8))) & (votes > 0.01 * math.sqrt(dx.size))
     peaks = np.flatnonzero(is_peak)
     angle, middle = np.divmod(peaks[np.argsort(-votes.ravel()[peaks])[:_LINES]], votes.shape[1])

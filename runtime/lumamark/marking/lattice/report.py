@@ -16,7 +16,7 @@ from lumamark.marking.lattice.views import View
 from lumamark.marking.luma import Shape
 from lumamark.marking.payload import Decoded
 from lumamark.marking.plane import apply, corners_of, stretch_of
-from lumamark.marking.result import Geometry, Result
+from lumamark.marking.result import Geometry, Result, region_of
 
 _CELL = 8
 
@@ -37,8 +37,8 @@ def whole_picture_result(decoded: Decoded, key: Key, pose: np.ndarray, picture_s
 
 
 def _result(decoded: Decoded, key: Key, geometry: Geometry, corners: np.ndarray, shape: Shape) -> Result:
-    a, b, c, d = ((round(x, 1), round(y, 1)) for x, y in (corners + 0.5).clip(0, shape[::-1]).tolist())
-    return Result(decoded.payload, decoded.margin_db, key.id, geometry, (a, b, c, d))
+    region = region_of((corners + 0.5).clip(0, shape[::-1]))
+    return Result(decoded.payload, decoded.margin_db, key.id, geometry, region)
 
 
 def _geometry(linear: np.ndarray, perspective: float) -> Geometry:

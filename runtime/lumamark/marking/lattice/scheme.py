@@ -10,6 +10,7 @@ from lumamark.backends import open_network
 from lumamark.backends.card import Card
 from lumamark.blas import one_blas_thread
 from lumamark.cores import default_threads
+from lumamark.errors import InputError
 from lumamark.keys import Key
 from lumamark.marking.lattice.collage import find_all
 from lumamark.marking.lattice.decoding import Reading
@@ -19,6 +20,7 @@ from lumamark.marking.lattice.search import Search
 from lumamark.marking.lattice.tile import carrier_of
 from lumamark.marking.lattice.views import Views
 from lumamark.marking.luma import Luma
+from lumamark.marking.marker import Marker
 from lumamark.marking.payload import Verdict
 from lumamark.marking.plane import apply, corners_of, stretch_of
 from lumamark.marking.result import Result
@@ -80,3 +82,12 @@ def describe(reading: Reading, views: Views) -> Result:
     if view.estimate.size * pixel > 1.3 * np.prod(views.shape) / views.nominal_zoom**2:
         return to_result(reading, marked_corners(reading, view), views.shape)
     return to_result(reading, apply(view.to_picture, corners_of(view.shape)), views.shape)
+
+
+def lattice_of(marker: Marker) -> LatticeScheme:
+    """Return the scheme of a marker that streams can use."""
+    if not isinstance(marker, Marker):
+        raise InputError(f"a stream needs a Marker, not {type(marker).__name__}")
+    if not isinstance(marker.scheme, LatticeScheme):
+        raise InputError(f"streams and video files need the model 'lattice', not {marker.card.model!r}")
+    return marker.scheme

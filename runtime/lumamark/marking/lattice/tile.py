@@ -56,9 +56,8 @@ class Carrier:
         phases = np.exp(2j * np.pi * key.numbers("pilot-phases", PILOTS) / 2**32)
         self.pilots = (_PILOT_AMPLITUDE_PER_RADIUS * self.pilot_radii * phases).astype(np.complex64)
         turns = self.pilot_bins.T[:, None] * np.arange(TILE)[:, None] / TILE
-        self.shift_waves = np.ascontiguousarray(
-            np.exp(2j * np.pi * turns), np.complex64
-        )  # [x or y, shift, pilot]
+        waves = np.exp(2j * np.pi * turns)  # [x or y, shift, pilot]
+        self.shift_waves = np.ascontiguousarray(waves, np.complex64)
 
         # A data bin has two slots, its real and imaginary parts. Each run of 1,024 slots holds the whole
         # code word, so that any octave that survives can be read alone.

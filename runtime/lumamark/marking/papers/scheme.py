@@ -13,7 +13,7 @@ from lumamark.marking.papers.networks import BIT_SIDE, GridNetworks
 from lumamark.marking.papers.scrambling import Scrambler
 from lumamark.marking.payload import Verdict
 from lumamark.marking.plane import corners_of
-from lumamark.marking.result import Geometry, Result
+from lumamark.marking.result import Geometry, Result, region_of
 
 _BITS = (32, 32)
 _WORKING_SHAPE = (_BITS[0] * BIT_SIDE, _BITS[1] * BIT_SIDE)
@@ -35,8 +35,8 @@ class GridScheme:
         scores = self.networks.scores(luma.grid(_WORKING_SHAPE).__getitem__, _WORKING_SHAPE)
         for key, scrambler in self._scramblers:
             if decoded := verdict.decode(scrambler.gather(scores).ravel(), key):
-                a, b, c, d = ((float(x), float(y)) for x, y in corners_of(luma.shape))
-                return Result(decoded.payload, decoded.margin_db, key.id, Geometry(), (a, b, c, d))
+                region = region_of(corners_of(luma.shape) + 0.5)
+                return Result(decoded.payload, decoded.margin_db, key.id, Geometry(), region)
         return Result()
 
     def read_all(self, luma: Luma, verdict: Verdict) -> list[Result]:

@@ -1,0 +1,67 @@
+"""A file's verdict in words."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from lumamark.files import Report
+    from lumamark.marking.result import Geometry
+    from lumamark.provenance import Binding
+
+_LISTINGS = {
+    "copy": "a copy of {path}",
+    "moved": "MOVED: that ID was given to {path}, and this is not a copy of it",
+    "unlisted": "NOT LISTED in the manifest",
+}
+_BINDINGS = {
+    "matches": "its binding matches the mark",
+    "differs": "its binding, {payload}, DOES NOT MATCH the pixels",
+    "none": "it binds no lumamark ID",
+}
+_STATES = {
+    "trusted": "signed by {signer}, whom you trust",
+    "valid": "signed in the name of {signer}, which is not checked",
+    "invalid": "INVALID ({problem})",
+}
+
+
+def describe(report: Report, with_place: bool, name_key: bool) -> Iterator[str]:
+    """Yield a line for each mark, and one for a C2PA manifest."""
+    for result, mark in zip(report.results, report.record(with_marks=True)["marks"], strict=True):
+        details = [f"margin {result.margin_db:.0f} dB", *_changes(result.geometry)]
+        if name_key:
+            details.append(f"key {result.key_id}")
+        if "start_s" in mark:
+            details.insert(0, f"{mark['start_s']:.1f} s to {mark['end_s']:.1f} s")
+        elif with_place and result.region:
+            x, y = (sum(values) / len(values) for values in zip(*result.region, strict=True))
+            details.append(f"around x={x:.0f} y={y:.0f}")
+        text = f" {json.dumps(mark['text'], ensure_ascii=False)}" if mark["text"] else ""
+        listing = mark.get("manifest")
+        verdict = f"; {_LISTINGS[listing['status']].format(**listing)}" if listing else ""
+        yield f"carries {mark['payload']}{text} ({', '.join(details)}){verdict}"
+    if not report.results:
+        yield "no mark found"
+    if report.c2pa is not None:
+        yield f"C2PA manifest {_describe_binding(report.c2pa)}"
+
+
+def _changes(geometry: Geometry | None) -> Iterator[str]:
+    if geometry is None:
+        return
+    if geometry.mirrored:
+        yield "mirrored"
+    if abs(geometry.rotation_deg) >= 0.5:
+        yield f"turned {geometry.rotation_deg:.0f} degrees"
+    if abs(geometry.aspect - 1) >= 0.02:
+        yield f"aspect {geometry.aspect:.2f}"
+
+
+def _describe_binding(binding: Binding) -> str:
+    if binding.binding == "unread":
+        return f"not read: {binding.problem}"
+    state = _STATES.get(binding.state or "", _STATES["invalid"])
+    return f"{state}; {_BINDINGS[binding.binding]}".format(**vars(binding))

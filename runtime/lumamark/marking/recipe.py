@@ -1,0 +1,27 @@
+"""A `Marker`'s arguments, for the command line to gather and for other processes to build from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from lumamark.keys import Key
+
+if TYPE_CHECKING:
+    from lumamark.marking.marker import Marker
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Holding one loads neither Numba nor a network."""
+
+    keys: tuple[Key, ...]
+    model: str = "lattice"
+    strength: float = 1.0
+    backend: str = "auto"
+    threads: int | None = None
+
+    def build(self) -> Marker:
+        from lumamark.marking.marker import Marker
+
+        return Marker(self.keys, self.model, self.strength, self.backend, self.threads)
