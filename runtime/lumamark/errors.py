@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -72,6 +73,6 @@ def install_line(extra: str) -> str:
     line = f'pip install ".[{extra}]" in a clone of lumamark'
     with suppress(metadata.PackageNotFoundError):
         listed = (requirement.partition(";") for requirement in metadata.requires("lumamark") or ())
-        packages = [package for package, _, marker in listed if f"'{extra}'" in marker]
+        packages = [package for package, _, marker in listed if re.search(rf"['\"]{extra}['\"]", marker)]
         line += f" or, without one, pip install {shlex.join(packages)}"
     return line

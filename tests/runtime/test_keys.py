@@ -1,5 +1,6 @@
 import json
 import stat
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -106,3 +107,10 @@ def test_the_kinds_of_key_are_not_mistaken_for_each_other(tmp_path):
     ):
         with pytest.raises(LumamarkError, match="keygen"):
             load(tmp_path / name)
+
+
+def test_released_signing_keys_still_load():
+    golden = Path(__file__).parent / "golden"
+    public_key = PublicKey.load(golden / "signing.pem.pub")
+    assert public_key.id == "bc99cded1ac6c340"
+    assert SigningKey.load(golden / "signing.pem").public_key == public_key

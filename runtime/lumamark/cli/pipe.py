@@ -50,7 +50,7 @@ def pipe(keys: tuple[Key, ...], model: str, backend: str, strength: float, **giv
         raise click.UsageError("--verify reads an ID, so it takes no --payload or --text")
     if sys.stdin.isatty() or (sys.stdout.isatty() and not given["verify"]):
         raise click.UsageError("raw frames come from a pipe or a file and go to one, not a terminal")
-    marker = Recipe(keys, model, strength, backend, threads=1).build()
+    marker = Recipe(keys, model, strength, backend, None if given["verify"] else 1).build()
     if given["verify"]:
         _verify(marker, frame_format)
         return

@@ -53,8 +53,9 @@ class Report:
 
     def against(self, manifest: Manifest | None) -> Report:
         """Add whether each mark lies on the picture that got its ID."""
-        if manifest is None or self.glimpse is None:
+        if manifest is None or not self.results:
             return self
+        assert self.glimpse is not None
         return replace(self, listings=tuple(manifest.check(result, self.glimpse) for result in self.results))
 
     def record(self, with_marks: bool = False) -> dict[str, Any]:
@@ -78,10 +79,12 @@ def verify_bytes(
     find_all: bool = False,
     manifest: Manifest | None = None,
     trust_anchors: str | None = None,
+    glimpse: bool = False,
 ) -> Report:
     """Read an image file's bytes. Regions are in the pixels of the picture as a viewer shows it.
 
     `find_all` looks for every mark in a collage. `trust_anchors` is PEM text, for a C2PA manifest's signer.
+    `glimpse` keeps what `Report.against` needs, for a manifest that is in another process.
     """
     from lumamark.provenance.fingerprint import Glimpse
 
@@ -92,7 +95,7 @@ def verify_bytes(
     return Report(
         results,
         c2pa=read_binding(data, formats.sniff(data), payloads, trust_anchors),
-        glimpse=Glimpse.of(image, reduction) if results else None,
+        glimpse=Glimpse.of(image, reduction) if results and (glimpse or manifest is not None) else None,
     ).against(manifest)
 
 

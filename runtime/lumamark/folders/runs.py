@@ -179,7 +179,9 @@ def verify_paths(
         if isinstance(item, Outcome):
             return Job(item)
         try:
-            return Job(Outcome(item, "read"), read_image_bytes(item), options)
+            return Job(
+                Outcome(item, "read"), read_image_bytes(item), {**options, "glimpse": manifest is not None}
+            )
         except LumamarkError as error:
             return Job(_failed(item, error))
 

@@ -22,6 +22,7 @@ from lumamark.marking.result import Geometry, Result
 
 MIN_SIMILARITY = 0.6
 _CELLS = 4096
+_MAX_SIDE = 1 << 31
 _FINE = 2  # samples along a cell's side while filtering and matching
 _DETAIL_SIGMA, _BACKGROUND_SIGMA, _CONTRAST_SIGMA = 0.6, 1.5, 2.0  # in cells
 _NOISE_LEVELS = 0.7  # in grey levels; fainter structure, the mark's own included, counts as flat
@@ -86,7 +87,10 @@ def take_fingerprint(luma: Luma) -> dict[str, object]:
 def _unpack(fingerprint: dict[str, Any]) -> np.ndarray:
     columns, rows = fingerprint["grid"]
     packed = np.frombuffer(base64.b64decode(fingerprint["cells"], validate=True), np.uint8)
-    if min(columns, rows, *fingerprint["size"]) < 1 or columns * rows > 2 * _CELLS:
+    if (
+        not all(1 <= side <= _MAX_SIDE for side in (columns, rows, *fingerprint["size"]))
+        or columns * rows > 2 * _CELLS
+    ):
         raise ValueError("impossible sizes")
     digits = (packed[:, None] // _PLACE_VALUES % 3).ravel()[: rows * columns]
     cells = (digits - 1).astype(np.float32).reshape(rows, columns)
@@ -102,14 +106,18 @@ def similarity(fingerprint: dict[str, Any], glimpse: Glimpse, result: Result) ->
     region = np.array(result.region) - 0.5 if result.region else plane.corners_of(glimpse.shape)
     to_original = plane.affine(np.linalg.inv(_linear_map(geometry, (height, width), glimpse.shape)))
     straighten = plane.resize_matrix((height, width), stored.shape) @ to_original
-    score = _agreement(stored, glimpse, region, straighten)
-    if score < MIN_SIMILARITY:
-        # Perhaps the region is the whole picture, in perspective: the geometry holds only at its centre.
-        seen, corners = plane.apply(straighten, region), plane.corners_of(stored.shape)
-        offsets = (seen - seen.mean(0))[:, None] - (corners - corners.mean(0))
-        nearest = np.linalg.norm(offsets, axis=2).argmin(1)
-        if len(set(nearest)) == len(corners):
-            score = max(score, _agreement(stored, glimpse, region, plane.between(region, corners[nearest])))
+    maps = [straighten]
+    # Perhaps the region is the whole picture, in perspective: the geometry holds only at its centre.
+    seen, corners = plane.apply(straighten, region), plane.corners_of(stored.shape)
+    offsets = (seen - seen.mean(0))[:, None] - (corners - corners.mean(0))
+    nearest = np.linalg.norm(offsets, axis=2).argmin(1)
+    if len(set(nearest)) == len(corners):
+        is_uncropped = geometry.scale == 1
+        maps.insert(0 if is_uncropped else 1, plane.between(region, corners[nearest]))
+    score = 0.0
+    for each in maps:
+        if (score := max(score, _agreement(stored, glimpse, region, each))) >= MIN_SIMILARITY:
+            break
     return score
 
 

@@ -157,7 +157,8 @@ class Manifest:
         for number, text in enumerate(iter(lambda: self._file.readline(_MAX_LINE_BYTES), b""), 1):
             unfinished = not text.endswith(b"\n") and len(text) < _MAX_LINE_BYTES
             line = _parse(text)
-            if line is None and unfinished and _LINE_START.startswith(text[: len(_LINE_START)]):
+            is_ours = _LINE_START.startswith(text[: len(_LINE_START)]) and b"\r" not in text
+            if line is None and unfinished and is_ours:
                 # A run died while it wrote this line, so before it wrote the file.
                 if repair:
                     self._file.truncate(offset)

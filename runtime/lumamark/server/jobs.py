@@ -27,10 +27,10 @@ class Jobs:
         self._sessions: dict[str, tuple[float, StreamReader]] = {}  # the longest unused comes first
 
     def verify(self, data: bytes, search: str, find_all: bool, glimpse: bool) -> tuple[Report, bytes]:
-        report = files.verify_bytes(
-            self.marker, data, search=search, find_all=find_all, trust_anchors=self._settings.trust_anchors
-        )
-        return report if glimpse else replace(report, glimpse=None), b""
+        anchors = self._settings.trust_anchors
+        return files.verify_bytes(
+            self.marker, data, search=search, find_all=find_all, trust_anchors=anchors, glimpse=glimpse
+        ), b""
 
     def frames(self, data: bytes, session: str, glimpse: bool) -> tuple[Report, bytes]:
         image, _ = formats.decode_for_reading(data, files.MAX_PIXELS)

@@ -28,7 +28,7 @@ def warm(marker: Marker, *, embedding: bool = False, seals: bool = False) -> Non
 
     # Kernels are compiled for each type of sample, and each step of a search runs only if the last fails.
     for pixels, format in ((marked, "jpeg"), (marked, "png"), (marked * np.uint16(257), "png")):
-        files.verify_bytes(marker, files.encode_image(Picture(pixels), format), search="none")
+        files.verify_bytes(marker, files.encode_image(Picture(pixels), format), search="none", glimpse=True)
     turned = cv2.warpAffine(grey, cv2.getRotationMatrix2D((192, 192), 20, 1), (384, 384))
     marker.verify(cv2.copyMakeBorder(turned, 0, 200, 0, 200, cv2.BORDER_CONSTANT))
     marker.verify_all(grey)

@@ -18,6 +18,7 @@ def test_an_id_reads_at_any_size_and_only_under_its_key(key, model, photo):
     reader = Marker([other, key], model)
     result = reader.verify(attacks.jpeg(attacks.resize(marked, 0.8), 70))
     assert (result.payload, result.key_id) == (payload, key.id)
+    assert result.region == ((0, 0), (480, 0), (480, 320), (0, 320))
     assert reader.verify_all(image) == []
     assert not Marker(other, model).verify(marked)
 

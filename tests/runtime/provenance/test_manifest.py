@@ -123,8 +123,9 @@ def test_a_manifest_saved_by_a_windows_editor_reads(tmp_path):
         (b"my notes", "line 1 is not from a lumamark manifest"),
         (GOLDEN.read_bytes() + b'{"format": "lumamark-manifest", "version": 1}\n', "line 2 .* damaged"),
         (GOLDEN.read_bytes().replace(b'"version": 1', b'"version": 2'), "a later lumamark"),
+        (GOLDEN.read_bytes().replace(b"\n", b"\r") * 2, "line 1 .* damaged"),
     ],
-    ids=["other", "damaged", "later"],
+    ids=["other", "damaged", "later", "carriage-returns"],
 )
 def test_another_file_is_refused_and_left_alone(tmp_path, content, cause):
     (tmp_path / "m").write_bytes(content)
@@ -133,8 +134,11 @@ def test_another_file_is_refused_and_left_alone(tmp_path, content, cause):
     assert (tmp_path / "m").read_bytes() == content
 
 
-def test_a_damaged_fingerprint_is_an_error_not_a_verdict(tmp_path):
-    (tmp_path / "m").write_bytes(GOLDEN.read_bytes().replace(b'"cells": "', b'"cells": "", "rest": "'))
+@pytest.mark.parametrize(
+    "edit", [(b'"cells": "', b'"cells": "", "rest": "'), (b"[600,", b"[NaN,"), (b"[600,", b"[Infinity,")]
+)
+def test_a_damaged_fingerprint_is_an_error_not_a_verdict(tmp_path, edit):
+    (tmp_path / "m").write_bytes(GOLDEN.read_bytes().replace(*edit))
     with pytest.raises(FileError, match=r"fingerprint of coffee\.png is damaged"):
         judge(marked(), tmp_path / "m")
 

@@ -143,7 +143,7 @@ def test_sessions_are_bounded_in_number_and_age(monkeypatch):
 def test_lines_added_to_a_manifest_after_the_start_count(tmp_path):
     (path := tmp_path / "manifest.jsonl").touch()
     stamped = files.embed_bytes(marker(), plain())
-    report = files.verify_bytes(marker(), stamped.data)
+    report = files.verify_bytes(marker(), stamped.data, glimpse=True)
     with closing(Listings(str(path), write=False)) as listings:
         assert listings.check(report).listings[0].status == "unlisted"
         with Manifest(path, write=True) as manifest:
