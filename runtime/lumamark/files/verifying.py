@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lumamark.provenance.manifest import Listing, Manifest
 
 _SEARCH_PIXELS = 3_000_000
+_COLLAGE_PIXELS = 12_000_000
 
 
 def result_record(result: Result) -> dict[str, Any]:
@@ -88,7 +89,7 @@ def verify_bytes(
     """
     from lumamark.provenance.fingerprint import Glimpse
 
-    image, reduction = formats.decode_for_reading(data, _SEARCH_PIXELS)
+    image, reduction = formats.decode_for_reading(data, _COLLAGE_PIXELS if find_all else _SEARCH_PIXELS)
     found = marker.verify_all(image) if find_all else filter(None, [marker.verify(image, search=search)])
     results = tuple(_enlarged(result, reduction) for result in found)
     payloads = [result.payload for result in results]

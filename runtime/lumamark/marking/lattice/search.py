@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -66,10 +67,12 @@ class Search:
         """Yield each round's steps, and None after them."""
         rounds = [(self._pyramid(_CROP_STEPS), candidates.turned)]
         if effort == "full":
+            outlined = self._outlined()
             rounds += [
+                (itertools.islice(outlined, 1), candidates.stretched),  # nine prints in ten end here
                 (self._pyramid(_CROP_STEPS), candidates.stretched),
                 (self._pyramid((-1,)), candidates.turned),
-                (self._outlined(), candidates.stretched),
+                (outlined, candidates.stretched),
                 (self._pyramid((0, 1, 2)), candidates.repeating),
                 (self._pyramid((-2,)), candidates.turned),
                 (self._pyramid((-2,)), candidates.stretched),
