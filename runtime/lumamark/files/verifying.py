@@ -29,7 +29,7 @@ def result_record(result: Result) -> dict[str, Any]:
         "text": as_text(result.payload),
         "key_id": result.key_id,
         "margin_db": result.margin_db,
-        "geometry": None if result.geometry is None else asdict(result.geometry),
+        "geometry": None if result.geometry is None else dict(vars(result.geometry)),
         "region": None if result.region is None else [list(corner) for corner in result.region],
     }
 

@@ -8,7 +8,7 @@ import os
 from contextlib import AbstractAsyncContextManager
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
@@ -39,36 +39,42 @@ class Api:
         self._metrics, self._listings = metrics, listings
 
     def add_routes(self, router: APIRouter) -> None:
-        posts: list[tuple[str, Any, dict[str, Any]]] = [
-            ("verify", self.verify, {"model": schemas.Verdict}),
-            ("embed", self.embed, {"content": schemas.PICTURES, "description": "The marked file."}),
-            ("unseal", self.unseal, {"model": schemas.SealVerdict}),
-            ("frames", self.frames, {"model": schemas.Verdict}),
+        posts: list[tuple[str, Any, type[schemas.Options], dict[str, Any]]] = [
+            ("verify", self.verify, schemas.VerifyOptions, {"model": schemas.Verdict}),
+            (
+                "embed",
+                self.embed,
+                schemas.EmbedOptions,
+                {"content": schemas.PICTURES, "description": "The marked file."},
+            ),
+            ("unseal", self.unseal, schemas.Options, {"model": schemas.SealVerdict}),
+            ("frames", self.frames, schemas.FrameOptions, {"model": schemas.Verdict}),
         ]
-        for name, handler, success in posts:
+        for name, handler, options, success in posts:
             router.add_api_route(
                 f"/v1/{name}",
                 handler,
                 methods=["POST"],
                 operation_id=name,
                 responses={200: success, **schemas.PROBLEMS},
-                openapi_extra=schemas.PICTURE_BODY,
+                openapi_extra={**schemas.PICTURE_BODY, "parameters": options.parameters()},
                 **({"response_class": Response} if name == "embed" else {}),  # type: ignore[arg-type]
             )
         router.add_api_route("/v1/info", self.info, operation_id="info")
 
-    async def verify(self, request: Request, options: Annotated[schemas.VerifyOptions, Query()]) -> Response:
+    async def verify(self, request: Request) -> Response:
         """Say which ID a picture carries. A picture with no mark is a 200 with `found` false."""
+        options = schemas.VerifyOptions.of(request)
         return await self._read(request, "verify", options.all, search=options.search, find_all=options.all)
 
-    async def frames(self, request: Request, options: Annotated[schemas.FrameOptions, Query()]) -> Response:
+    async def frames(self, request: Request) -> Response:
         """Read a camera's frame, with the help of the session's earlier frames."""
+        options = schemas.FrameOptions.of(request)
         return await self._read(request, "frames", False, affinity=options.session, session=options.session)
 
-    async def embed(
-        self, request: Request, options: Annotated[schemas.EmbedOptions, Query()], bearer: Bearer
-    ) -> Response:
+    async def embed(self, request: Request, bearer: Bearer) -> Response:
         """Stamp a picture with the server's first key. The header `Lumamark-Payload` gives the ID in hex."""
+        options = schemas.EmbedOptions.of(request)
         self._authorise(bearer)
         try:
             payload = parse_payload(options.payload, options.text)
@@ -93,6 +99,7 @@ class Api:
 
     async def unseal(self, request: Request) -> Response:
         """Check that no pixel has changed since a known signer sealed the picture, and show the record."""
+        schemas.Options.of(request)
         if not self._settings.worker.signers:
             raise Refusal("this server knows no signer: start it with --signer KEYFILE.pub", 403)
         async with self._receive(request) as upload:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -42,7 +41,6 @@ def build_app(
         redoc_url=None,
         exception_handlers={
             Refusal: _refused,
-            RequestValidationError: _bad_options,
             HTTPException: _no_such_route,
         },
     )
@@ -72,12 +70,6 @@ def build_app(
 
 async def _refused(request: Request, refusal: Refusal) -> Response:
     return json_response({"error": str(refusal)}, refusal.status, _ERROR_HEADERS.get(refusal.status))
-
-
-async def _bad_options(request: Request, error: RequestValidationError) -> Response:
-    problem = error.errors()[0]
-    cause = "there is no such option" if problem["type"] == "extra_forbidden" else problem["msg"]
-    return json_response({"error": f"{problem['loc'][-1]}: {cause}"}, 400)
 
 
 async def _no_such_route(request: Request, error: HTTPException) -> Response:

@@ -2,31 +2,63 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.requests import Request
 
 from lumamark.files.formats import FORMATS
 from lumamark.marking.result import Geometry, Region
 from lumamark.provenance import Binding, Listing
+from lumamark.server.refusals import Refusal
+
+_Options = TypeVar("_Options", bound="Options")
 
 
 class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid")  # a misspelt `payload` must not lead to a random ID
 
 
-class VerifyOptions(_Strict):
+class Options(_Strict):
+    """A route's query. FastAPI's own reading of it would take a fifth of the HTTP process's time."""
+
+    @classmethod
+    def of(cls: type[_Options], request: Request) -> _Options:
+        try:
+            return cls.model_validate(dict(request.query_params))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            cause = "there is no such option" if problem["type"] == "extra_forbidden" else problem["msg"]
+            raise Refusal(f"{problem['loc'][-1]}: {cause}") from None
+
+    @classmethod
+    def parameters(cls) -> list[dict[str, Any]]:
+        """Describe the fields for OpenAPI."""
+        schema = cls.model_json_schema()
+        return [
+            {
+                "name": name,
+                "in": "query",
+                "required": name in schema.get("required", ()),
+                "description": field["description"],
+                "schema": field,
+            }
+            for name, field in schema["properties"].items()
+        ]
+
+
+class VerifyOptions(Options):
     search: Literal["none", "quick", "full"] = Field(
         "full", description="none reads whole copies; quick adds crops and turns; full adds prints."
     )
     all: bool = Field(False, description="Find every mark in a collage, and list them in `marks`.")
 
 
-class FrameOptions(_Strict):
+class FrameOptions(Options):
     session: str = Field(min_length=1, max_length=64, description="A random name for this run of frames.")
 
 
-class EmbedOptions(_Strict):
+class EmbedOptions(Options):
     payload: str | None = Field(None, description="The ID: 1 to 32 bytes in hex, or a UUID. Default: random.")
     text: str | None = Field(None, description="The ID as text, at most 32 bytes of UTF-8.")
     format: Literal[FORMATS] | None = Field(None, description="Default: the upload's.")  # type: ignore[valid-type]

@@ -115,6 +115,11 @@ def test_openapi_describes_bodies_and_the_token(server):
     for path, operation in posts.items():
         assert {"image/jpeg", "multipart/form-data"} <= set(operation["requestBody"]["content"])
         assert ("security" in operation) == (path == "/v1/embed")
+    options = {
+        path: [(each["name"], each["required"]) for each in posts[path]["parameters"]] for path in posts
+    }
+    assert options["/v1/verify"] == [("search", False), ("all", False)]
+    assert options["/v1/frames"] == [("session", True)]
 
 
 def test_metrics_count_requests_and_hold_nothing_that_a_client_chose(server):
