@@ -7,6 +7,7 @@ import string
 import cv2
 import numpy as np
 
+from lumamark.marking.plane import between
 from lumamark_calibration import attacks
 
 
@@ -56,23 +57,41 @@ def clutter(width: int, height: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def recapture(
-    image: np.ndarray, rng: np.random.Generator, background: np.ndarray | None = None
+    image: np.ndarray,
+    rng: np.random.Generator,
+    background: np.ndarray | None = None,
+    *,
+    long_side: int = 1000,
+    turn_deg: float = 0,
 ) -> np.ndarray:
-    """Simulate a 1600x1200 camera's view of a print of an RGB picture, 1,000 px on its long side.
+    """Simulate a 1600x1200 camera's view of a print of an RGB picture, by default 1,000 px on its long side.
 
-    Each corner moves by up to 6% of the picture's size, along each axis. Then come blur, gamma, uneven light,
-    sensor noise and JPEG 85.
+    Each corner moves by up to 6% of the picture's size, along each axis, and the print turns by up to `turn_deg`.
+    Then come blur, gamma, uneven light, sensor noise and JPEG 85.
     """
     frame = np.array([1600, 1200])
-    shown = attacks.long_side(image, 1000)
+    shown = attacks.long_side(image, long_side)
     size = np.array(shown.shape[1::-1])
     corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * size
     origin = rng.uniform(0.06 * size, frame - 1.06 * size)
     moved = corners + origin + rng.uniform(-0.06, 0.06, (4, 2)) * size
-    matrix = cv2.getPerspectiveTransform(corners.astype(np.float32), moved.astype(np.float32))
+    if turn_deg:
+        turn = cv2.getRotationMatrix2D(moved.mean(0), rng.uniform(-turn_deg, turn_deg), 1.0)
+        moved = cv2.transform(moved[None], turn)[0]
+    matrix = between(corners, moved)
     scene = clutter(1600, 1200, rng) if background is None else attacks.resize_to(background, 1600, 1200)
     cv2.warpPerspective(shown, matrix, (1600, 1200), scene, cv2.INTER_LINEAR, cv2.BORDER_TRANSPARENT)
 
     scene = attacks.tone(attacks.blur(scene, 1.0), gamma=rng.uniform(0.8, 1.25))
     light = attacks.resize_to(rng.uniform(0.7, 1.1, (3, 3)).astype(np.float32), 1600, 1200)
     return attacks.jpeg(attacks.noise(scene * light[..., None], 2.5, rng), 85)
+
+
+def close_up(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Show a picture in perspective with none of its edges in view: corners move inwards by up to 12%. Then JPEG 85."""
+    size = np.array(image.shape[1::-1])
+    unit = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
+    seen = np.abs(unit - rng.uniform(0, 0.12, (4, 2))) * size
+    return attacks.jpeg(
+        cv2.warpPerspective(image, between(seen, unit * size), size.tolist(), flags=cv2.INTER_CUBIC), 85
+    )

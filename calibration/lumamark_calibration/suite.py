@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -57,11 +58,20 @@ TIERS: dict[str, dict[str, Attack]] = {
     },
     "recapture": {"simulated-recapture": scenes.recapture},
 }
+# Harder simulated views than the suite's, run only when named.
+GROUPS: dict[str, dict[str, Attack]] = {
+    **TIERS,
+    "views": {
+        "small-print": partial(scenes.recapture, long_side=600),
+        "turned-print": partial(scenes.recapture, long_side=850, turn_deg=25),
+        "close-up": scenes.close_up,
+    },
+}
 
 
 def select(names: list[str] | tuple[str, ...]) -> dict[str, Attack]:
     """Return the attacks with these names. A tier's name stands for all of its attacks."""
-    groups = {**TIERS, **{name: {name: attack} for tier in TIERS.values() for name, attack in tier.items()}}
+    groups = {**GROUPS, **{name: {name: attack} for tier in GROUPS.values() for name, attack in tier.items()}}
     for name in names:
         if name not in groups:
             raise InputError(f"no attack or tier is called {name!r}; choose from {', '.join(groups)}")

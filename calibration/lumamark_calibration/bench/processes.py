@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,6 +19,7 @@ from lumamark_calibration.bench.peers import InvisibleWatermark
 from lumamark_calibration.bench.report import table
 
 SIZES = {"small": (267, 200), "2 MP": (1921, 1079), "12 MP": (3000, 4000), "100 MP": (12248, 8165)}
+MANIFEST_LINES = 100_000
 FILES = (
     *((size, "RGB", "jpg") for size in SIZES),
     ("12 MP", "CMYK", "jpg"),
@@ -44,12 +46,16 @@ _FIRST_RUNS = (
 )
 _OTHERS = (
     ("--version", "--version", 0),
-    ("embed, 2 MP", _EMBED, 0),
+    (
+        f"verify, 2 MP, with a manifest of {MANIFEST_LINES:,} lines",
+        "verify listed.jpg --key key --manifest lines",
+        0,
+    ),
     ("verify --all, 2 MP", f"{_VERIFY} --all", 0),
     ("verify --all, 2 MP, not found", "verify 2.jpg --key key --all", 1),
     ("seal, 12 MP PNG", _SEAL, 0),
     ("unseal, 12 MP PNG", "unseal sealed.png --key signer.pub", 0),
-    ("hide, 12 MP PNG, 1 bit in 45 samples", "hide 12.png -o hidden.png --data data --force", 0),
+    ("hide, 12 MP PNG, 100 kB", "hide 12.png -o hidden.png --data data --force", 0),
     ("restore, that file", "restore hidden.png --data restored --force", 0),
     *(
         (f"{label} --model {model}, 2 MP", f"{line} --model {model} --key key", 0)
@@ -85,6 +91,7 @@ def report(photo: np.ndarray, parts: Sequence[str], repeats: int) -> Iterator[st
                 ),
             )
         if "others" in parts:
+            _write_manifest(children.folder)
             yield table(
                 ("Command", "Cost"),
                 ((label, children.lumamark(line, status)) for label, line, status in _OTHERS),
@@ -101,6 +108,14 @@ def _lay_out(folder: Path, photo: np.ndarray) -> None:
     write_image(folder / "2.jpg", _picture(photo, "2 MP", "RGB"))
     write_image(folder / "12.png", large := _picture(photo, "12 MP", "RGB"))
     (folder / "data").write_bytes(np.random.default_rng(0).bytes(large.pixels.size // 360))
+
+
+def _write_manifest(folder: Path) -> None:
+    Children(folder).lumamark("embed 2.jpg -o listed.jpg --key key --manifest lines")
+    line = json.loads((folder / "lines").read_bytes())
+    with (folder / "lines").open("a") as file:
+        for number in range(1, MANIFEST_LINES):
+            print(json.dumps({**line, "id": f"{number:016x}", "path": f"{number}.jpg"}), file=file)
 
 
 def _picture(photo: np.ndarray, size: str, kind: str) -> Picture:

@@ -16,7 +16,7 @@ Results = Mapping[str, Sequence[Outcome]]  # by tool
 def _tiers(results: Results) -> dict[str, list[str]]:
     """Return the attacks that were run, by tier."""
     run = next(iter(results.values()))[0].passed
-    tiers = {tier: [name for name in names if name in run] for tier, names in suite.TIERS.items()}
+    tiers = {tier: [name for name in names if name in run] for tier, names in suite.GROUPS.items()}
     return {tier: names for tier, names in tiers.items() if names}
 
 

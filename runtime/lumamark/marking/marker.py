@@ -51,7 +51,7 @@ class Marker:
     """Stamps and reads robust marks. Load it once and share it, also between threads.
 
     With several keys, the first stamps and all of them read. `model` is a shipped model's name or the path of
-    a card. `strength` multiplies the mark's amplitude. `threads` limits the CPU threads of each network call.
+    a card. `strength` multiplies the mark's amplitude. `threads` limits the CPU threads of each call.
     """
 
     def __init__(

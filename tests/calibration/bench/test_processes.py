@@ -21,7 +21,8 @@ def test_a_child_gets_its_folder_and_environment_and_must_end_as_expected(tmp_pa
 def test_the_tables_are_filled_from_real_runs(monkeypatch):
     monkeypatch.setattr(processes, "SIZES", dict.fromkeys(processes.SIZES, (240, 160)))
     monkeypatch.setattr(processes, "FILES", [("12 MP", "CMYK", "jpg")])
-    monkeypatch.setattr(processes, "_OTHERS", processes._OTHERS[4:8])
+    monkeypatch.setattr(processes, "_OTHERS", [processes._OTHERS[1], *processes._OTHERS[4:8]])
+    monkeypatch.setattr(processes, "MANIFEST_LINES", 3)
     monkeypatch.setattr(processes, "_FIRST_RUNS", processes._FIRST_RUNS[-1:])
     options = ["--repeats=1", "--part=files", "--part=others", "--part=first-run"]
     output = CliRunner().invoke(command.processes, options, catch_exceptions=False).output

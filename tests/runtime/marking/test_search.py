@@ -19,7 +19,7 @@ def full_size(marker, photo):
     return marker.embed(attacks.long_side(photo, 800), ID)
 
 
-@pytest.mark.parametrize("name", suite.select(list(suite.TIERS)))
+@pytest.mark.parametrize("name", suite.select(list(suite.GROUPS)))
 def test_the_attack_suite(marker, full_size, name):
     copy = suite.select([name])[name](full_size, generator(name))
     assert marker.verify(copy).payload == ID
