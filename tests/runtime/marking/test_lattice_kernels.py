@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from lumamark.marking import plane
-from lumamark.marking.lattice import alignment, outline, report, scoring
+from lumamark.marking.lattice import alignment, candidates, outline, report, scoring
 from lumamark.marking.lattice.embedder import weave
 from lumamark.marking.lattice.spectrum import Spectrum
 from lumamark.marking.lattice.tile import carrier_of
@@ -71,6 +71,17 @@ def test_a_fit_finds_the_true_geometry(rng, key, freedom):
     places = pixel_places((300, 400))
     assert np.abs(plane.apply(fitted @ np.linalg.inv(truth), places) - places).mean() < 0.12
     assert score > 20
+
+
+def test_a_sheared_tile_is_found_in_noise(rng, key):
+    carrier = carrier_of(key)
+    tile = np.fft.irfft2(carrier.spectrum(rng.choice(np.float32([-1, 1]), 1024))).astype(np.float32)
+    truth = plane.affine(np.array([[1.05, 0.11], [0.0, 0.98]]), (17.3, -40.6))
+    estimate = cv2.warpPerspective(tile, truth, (320, 320), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_WRAP)
+    spectrum = Spectrum(estimate / estimate.std() + 6 * rng.standard_normal(estimate.shape, np.float32))
+    found = candidates.sheared(spectrum, carrier)
+    np.testing.assert_allclose(found.to_view[:2, :2], truth[:2, :2], atol=0.02)
+    assert found.evidence > max(candidates.skewed(spectrum, carrier).evidence, 0) + 20
 
 
 def test_top_scores(rng, key):

@@ -18,6 +18,7 @@ _SCALE_REACH = 0.21  # natural log of the tile's size in a view; views are half 
 _STRETCH_REACH = 0.42
 _STEP_PIXELS = 2.0  # one step of the search moves the view's far side by this much
 _SKEW_REACH = 0.3  # the reach of the aspect ratio, for a picture stretched and then turned
+_SHEAR_REACH = 0.08
 _UNTURNED_PRIOR = 3.0  # log odds; most copies are neither turned nor mirrored
 _REPEAT_RANGE = (0.6, 1.7)  # of the tile's sides in a view
 # Quarter turns and mirroring, up to a half turn.
@@ -48,15 +49,14 @@ class Candidate:
 class _PolarScores:
     """The pilots' summed power at every scale and angle, for each shape of tile: [shapes, scales, angles].
 
-    A shape is a mirroring and an aspect ratio. On the log-polar spectrum, scaling and turning are shifts.
+    Shapes are 2x2 stretches, each also mirrored. On the log-polar spectrum, scaling and turning are shifts.
     """
 
-    def __init__(self, spectrum: Spectrum, carrier: Carrier, step: float, log_aspects: np.ndarray) -> None:
+    def __init__(self, spectrum: Spectrum, carrier: Carrier, step: float, shapes: np.ndarray) -> None:
         self._step, self._reach = step, round(_SCALE_REACH / step)
         self.angles = 2 * round(math.pi / step / 2)  # over a half turn
-        stretches = np.exp(log_aspects[:, None] * (0.5, -0.5))
-        self._shapes = np.concatenate([stretches, stretches * (-1, 1)])
-        pilots = self._shapes[:, None] * carrier.pilot_bins / TILE  # [shapes, PILOTS, 2]
+        self._shapes = np.concatenate([shapes, shapes * (-1, 1)])
+        pilots = carrier.pilot_bins / TILE @ self._shapes.transpose(0, 2, 1)  # [shapes, PILOTS, 2]
         log_radii = np.log(np.hypot(pilots[..., 0], pilots[..., 1]))
         radius_offsets = np.rint((log_radii - log_radii.min()) / step).astype(np.int64)
         half_turns = np.arctan2(pilots[..., 1], pilots[..., 0]) / math.pi + 0.5
@@ -72,12 +72,12 @@ class _PolarScores:
         turn = angle * math.pi / self.angles
         rotations = np.stack([np.cos(turn), -np.sin(turn), np.sin(turn), np.cos(turn)], 1).reshape(-1, 2, 2)
         sizes = np.exp((scale - self._reach) * self._step)
-        return rotations * (self._shapes[shape] * sizes[:, None])[:, None]
+        return rotations @ self._shapes[shape] * sizes[:, None, None]
 
 
 def turned(spectrum: Spectrum, carrier: Carrier) -> Candidate:
     """Search scale, angle and mirroring. Upright copies are the common ones, so they need less evidence."""
-    polar = _PolarScores(spectrum, carrier, _STEP_PIXELS / spectrum.side, np.zeros(1))
+    polar = _PolarScores(spectrum, carrier, _STEP_PIXELS / spectrum.side, np.eye(2)[None])
     quarter_turn = polar.angles // 2
     upright_scores = polar.scores[..., ::quarter_turn].transpose(0, 2, 1).reshape(4, 1, -1)
     pose, _, scale = best_peaks(np.ascontiguousarray(upright_scores), 8).T
@@ -91,7 +91,20 @@ def turned(spectrum: Spectrum, carrier: Carrier) -> Candidate:
 def skewed(spectrum: Spectrum, carrier: Carrier) -> Candidate:
     """Search for a picture that was stretched and then turned."""
     step = 1.5 * _STEP_PIXELS / spectrum.side
-    polar = _PolarScores(spectrum, carrier, step, np.arange(-_SKEW_REACH, _SKEW_REACH, 2 * step))
+    stretches = np.exp(np.arange(-_SKEW_REACH, _SKEW_REACH, 2 * step)[:, None] * (0.5, -0.5))
+    return _best_shape(spectrum, carrier, step, stretches[..., None] * np.eye(2))
+
+
+def sheared(spectrum: Spectrum, carrier: Carrier) -> Candidate:
+    """Search for a slight stretch in any direction, as perspective gives to a part of a picture."""
+    step = 2 * _STEP_PIXELS / spectrum.side
+    amounts = step * np.arange(-(_SHEAR_REACH // step), _SHEAR_REACH // step + 1)
+    pairs = (pair for pair in itertools.product(amounts, amounts) if math.hypot(*pair) <= _SHEAR_REACH)
+    return _best_shape(spectrum, carrier, step, np.array([[[1 + a, b], [b, 1 - a]] for a, b in pairs]))
+
+
+def _best_shape(spectrum: Spectrum, carrier: Carrier, step: float, shapes: np.ndarray) -> Candidate:
+    polar = _PolarScores(spectrum, carrier, step, shapes)
     return _confirm(spectrum, carrier, polar.maps(*best_peaks(polar.scores, 32).T), Family.SKEWED)
 
 

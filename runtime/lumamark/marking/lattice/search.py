@@ -28,6 +28,7 @@ _CROP_STEPS = (0, 1, 2, 3, 4)  # half octaves: a crop to 4% of the area enlarges
 _MIN_VIEW_SIDE = 32
 _MIN_ZOOM = 0.2
 _MIN_INSET_ZOOM = 0.45
+_FLAT_SIDE = 320  # over so few pixels, a close-up's perspective is nearly affine
 _OUTLINES = 6
 _TRY_AT_ONCE = -1.0  # evidence
 _TRY_AT_ALL = 0.5
@@ -77,6 +78,7 @@ class Search:
                 (self._pyramid((-2,)), candidates.turned),
                 (self._pyramid((-2,)), candidates.stretched),
                 (self._pyramid((0, 1, 2)), candidates.skewed),
+                ((view.middle(_FLAT_SIDE) for view in self._pyramid((0, 1))), candidates.sheared),
             ]
         for views, guesser in rounds:
             for view in views:

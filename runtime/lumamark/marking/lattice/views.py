@@ -14,7 +14,7 @@ from lumamark.backends import Network
 from lumamark.marking.lattice.grid_size import nominal_zoom, scaled
 from lumamark.marking.lattice.spectrum import Spectrum
 from lumamark.marking.luma import Luma, Shape, pad_to_multiple
-from lumamark.marking.plane import corners_of, resize_matrix, stretch_of
+from lumamark.marking.plane import corners_of, resize_matrix, stretch_of, translation
 
 _STRIP_PIXELS = 400_000
 _STRIP_MARGIN = 32  # most of the filter's reach
@@ -35,6 +35,15 @@ class View:
     def of(cls, estimate: np.ndarray, to_picture: np.ndarray) -> View:
         """Wrap an estimate that is already made."""
         return cls(lambda: estimate, (estimate.shape[0], estimate.shape[1]), to_picture)
+
+    def middle(self, side: int) -> View:
+        """Return the middle of this view, at most `side` square."""
+        height, width = min(self.shape[0], side), min(self.shape[1], side)
+        top, left = (self.shape[0] - height) // 2, (self.shape[1] - width) // 2
+        to_picture = self.to_picture @ translation((left, top))
+        return View(
+            lambda: self.estimate[top : top + height, left : left + width], (height, width), to_picture
+        )
 
     @property
     def estimate(self) -> np.ndarray:
