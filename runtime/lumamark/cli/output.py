@@ -13,11 +13,6 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
-def say(message: object) -> None:
-    """Print one line on standard output."""
-    click.echo(printable(message))
-
-
 def warn(message: object) -> None:
     """Print one line on standard error."""
     click.echo(f"lumamark: {printable(message)}", err=True)

@@ -43,7 +43,7 @@ class _Step(NamedTuple):
 class Search:
     """One picture's search. Its steps yield attempts, None for a failure, and run only when reached."""
 
-    def __init__(self, views: Views, carriers: Sequence[Carrier], verdict: Verdict, threads: int = 1) -> None:
+    def __init__(self, views: Views, carriers: Sequence[Carrier], verdict: Verdict, threads: int) -> None:
         self._views = views
         self._carriers = carriers
         self._verdict = verdict
