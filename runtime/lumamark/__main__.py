@@ -10,9 +10,8 @@ from lumamark.cli.main import main
 def run() -> None:
     # NumPy and OpenCV each start a BLAS thread for every core as they load, and these spin for a while.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    atexit.register(
-        gc.freeze
-    )  # or the interpreter's last collections walk all of Numba, for a tenth of the run
+    # The interpreter's last collections would walk all of Numba, for a tenth of the run.
+    atexit.register(gc.freeze)
     main(prog_name="lumamark")
 
 

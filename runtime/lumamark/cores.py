@@ -41,9 +41,8 @@ def map_ahead(
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if (
-                len(pending) > 2 * threads
-            ):  # steps differ in length, so a short queue would leave threads idle
+            # Steps differ in length, so a short queue would leave threads idle.
+            if len(pending) > 2 * threads:
                 yield pending.popleft().result()
             while pending and pending[0].done():
                 yield pending.popleft().result()

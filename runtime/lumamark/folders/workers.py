@@ -108,7 +108,7 @@ class Workers:
 
     def run(self, function: Callable[..., Any], jobs: Iterable[Job[T]]) -> Iterator[tuple[Job[T], Any]]:
         """Yield each job with `function(marker, data, **options)` or its LumamarkError, in order."""
-        recipe = self.recipe if self.jobs is None else replace(self.recipe, threads=1)
+        one_thread = replace(self.recipe, threads=1)
         jobs = iter(jobs)
         head: list[Job[T]] = []
         for job in jobs:  # start no process for files that need no work, nor for a single one
@@ -122,12 +122,13 @@ class Workers:
         if self.cluster and head:
             from lumamark.folders.cluster import ClusterPool
 
-            yield from _in_order(ClusterPool(self.cluster, replace(recipe, threads=1)), function, jobs)
+            yield from _in_order(ClusterPool(self.cluster, one_thread), function, jobs)
         elif size > 1 and len(head) > 1:
             from lumamark.folders.processes import ProcessPool
 
-            yield from _in_order(ProcessPool(size, replace(recipe, threads=1)), function, jobs)
+            yield from _in_order(ProcessPool(size, one_thread), function, jobs)
         else:
+            recipe = self.recipe if self.jobs is None else one_thread
             for job in jobs:
                 yield job, None if job.data is None else work(recipe, function, job.data, job.options)
 

@@ -157,8 +157,7 @@ class Manifest:
         for number, text in enumerate(iter(lambda: self._file.readline(_MAX_LINE_BYTES), b""), 1):
             unfinished = not text.endswith(b"\n") and len(text) < _MAX_LINE_BYTES
             line = _parse(text)
-            is_ours = _LINE_START.startswith(text[: len(_LINE_START)]) and b"\r" not in text
-            if line is None and unfinished and is_ours:
+            if line is None and unfinished and _could_start_a_line(text):
                 # A run died while it wrote this line, so before it wrote the file.
                 if repair:
                     self._file.truncate(offset)
@@ -186,6 +185,10 @@ class Manifest:
                 self._file.seek(offset)
                 text = self._file.readline()
             yield json.loads(text)
+
+
+def _could_start_a_line(text: bytes) -> bool:
+    return _LINE_START.startswith(text[: len(_LINE_START)]) and b"\r" not in text
 
 
 def _parse(text: bytes) -> Line | None:

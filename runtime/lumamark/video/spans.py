@@ -21,10 +21,8 @@ from lumamark.marking.result import Result
 from lumamark.video.pooling import MEMORY_FRAMES, PicturePool, finest_grid, stand_in, unit
 from lumamark.video.timeline import SAMPLES_PER_S, Sample, effort_for
 
-_PRESENCE_RANGE = (
-    1.5,
-    4.0,
-)  # of the bar that a frame's agreement must pass, in standard deviations of chance
+# Of the bar that a frame's agreement must pass, in standard deviations of chance.
+_PRESENCE_RANGE = (1.5, 4.0)
 _LOST_AFTER_SAMPLES = 6
 
 
@@ -46,9 +44,10 @@ class _Kept(NamedTuple):
 def find_spans(marker: Marker, samples: Iterable[Sample], search: str) -> Iterator[Span]:
     """Pool samples until a mark reads, follow that mark from frame to frame until it is gone, and start again."""
     scheme = lattice_of(marker)
+    check_search(search)
     queue = _Queue(scheme, samples)
     held: Span | None = None
-    while found := _next_mark(scheme, queue, check_search(search)):
+    while found := _next_mark(scheme, queue, search):
         span = _follow(scheme, queue, *found)
         same = held and (held.result.payload, held.result.key_id) == (span.result.payload, span.result.key_id)
         if held and same and span.start_s - held.end_s < 2 / SAMPLES_PER_S:
