@@ -40,6 +40,8 @@ def offline_context(trust_anchors: str | None = None) -> Any:
     return c2pa_library().Context.from_dict(
         {
             "verify": {"remote_manifest_fetch": False, "ocsp_fetch": False},
+            # Checking a CAWG identity fetches its issuer's key from a did:web host that the picture names.
+            "core": {"decode_identity_assertions": False, "allowed_network_hosts": []},
             "builder": {"thumbnail": {"enabled": False}},  # the parent's would be an unmarked copy
             **({"trust": {"trust_anchors": trust_anchors}} if trust_anchors else {}),
         }

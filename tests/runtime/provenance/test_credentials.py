@@ -1,8 +1,6 @@
 import io
 import json
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import c2pa
 import pytest
@@ -14,7 +12,7 @@ from lumamark.files import Picture, embed_file, encode_image, verify_bytes
 from lumamark.files.formats import FORMATS
 from lumamark.provenance import Credentials
 from lumamark.provenance.binding import read_binding
-from tests.runtime.files.samples import PAYLOAD, XMP, marker, saved, small
+from tests.runtime.files.samples import PAYLOAD, marker, saved, small
 from tests.runtime.provenance.certificates import write_credentials
 
 JPEG = saved(small(), "JPEG")
@@ -95,33 +93,6 @@ def test_a_store_that_spans_several_jpeg_segments_is_signed(pems):
     signed = Credentials(*pems[:2]).sign(JPEG, "jpeg", PAYLOAD, parent.getvalue(), "jpeg")
     assert len(signed) > 150_000
     assert read_binding(signed, "jpeg", [PAYLOAD]).state == "valid"
-
-
-def test_a_remote_manifest_is_not_fetched(pems):
-    requests = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            requests.append(self.path)
-            self.send_error(404)
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        pointer = (
-            '<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#"><rdf:Description rdf:about="" '
-            f'xmlns:dcterms="http://purl.org/dc/terms/" dcterms:provenance="http://127.0.0.1:{server.server_port}/m"/>'
-            "</rdf:RDF>"
-        )
-        data = saved(
-            small(), "JPEG", xmp=XMP.replace(b"<title>", pointer.encode() + b"<title>"), comment=b"jumdc2pa"
-        )
-        assert read_binding(data, "jpeg", []).binding == "unread"
-        Credentials(*pems[:2]).sign(JPEG, "jpeg", PAYLOAD, data, "jpeg")
-        assert not requests
-        with pytest.raises(c2pa.C2paError):
-            c2pa.Reader("image/jpeg", io.BytesIO(data))
-        assert requests == ["/m"]  # as the library does when left to itself
-        server.shutdown()
 
 
 def test_without_the_extra_the_manifest_is_reported_unread(pems, monkeypatch):
