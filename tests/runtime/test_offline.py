@@ -3,8 +3,9 @@
 import io
 import json
 import socketserver
+import subprocess
+import sys
 import threading
-from contextlib import suppress
 from pathlib import Path
 
 import c2pa
@@ -87,18 +88,21 @@ def with_identity(port):
     return output.getvalue()
 
 
+def python(*arguments):
+    """The C2PA library looks up its proxy once, so each use needs a process of its own."""
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True).stdout
+
+
 @pytest.mark.parametrize("make", [with_remote_manifest, with_identity])
 def test_a_host_that_a_picture_names_is_not_called(listener, make):
-    Path("in.jpg").write_bytes(data := make(listener.port))
-    assert "C2PA manifest" in run("verify", "in.jpg", "--key", "key", "--search", "none").stdout
+    Path("in.jpg").write_bytes(make(listener.port))
     signing = ("--c2pa", "--c2pa-cert", "chain.pem", "--c2pa-key", "private.pem")
-    assert run("embed", "in.jpg", "-o", "out.jpg", "--key", "key", *signing).exit_code == 0
-    assert (
-        "binding matches" in run("verify", "out.jpg", "--key", "key", "--c2pa-trust", "authority.pem").stdout
-    )
+    python("-m", "lumamark", "embed", "in.jpg", "-o", "out.jpg", "--key", "key", *signing)
+    said = python("-m", "lumamark", "verify", "in.jpg", "out.jpg", "--key", "key", "--search", "none", "-j1")
+    assert "in.jpg: C2PA manifest" in said
+    assert "binding matches" in said
     assert not listener.callers
-    with suppress(c2pa.C2paError):
-        c2pa.Reader("image/jpeg", io.BytesIO(data)).json()
+    python("-c", "import c2pa; c2pa.Reader('in.jpg').json()")
     assert listener.callers  # as the library does when left to itself
 
 
