@@ -51,7 +51,7 @@ def may_hold(card: Card) -> bool:
 def read(path: Path) -> Entry | None:
     """Return None for an engine that is missing or damaged: TensorRT trusts the bytes that it is given."""
     with suppress(FileError, ValueError, KeyError, TypeError):
-        line, plan = read_file(path, _LIMIT_BYTES, "engine").split(b"\n", 1)
+        line, plan = read_file(path, _LIMIT_BYTES, "engine", replaceable=True).split(b"\n", 1)
         header = json.loads(line)
         if header["sha256"] == hashlib.sha256(plan).hexdigest():
             return Entry(plan, float(header["gpu_ms"]), float(header["cpu_ms"]))

@@ -13,7 +13,7 @@ from lumamark.cli.options import PATH, payload_options
 from lumamark.cli.output import EXIT_ERROR, EXIT_NOT_FOUND, printable, warn
 from lumamark.errors import FileError, InputError, LumamarkError, naming
 from lumamark.ids import as_text, parse_payload
-from lumamark.storage import atomic_output
+from lumamark.storage import atomic_output, refuse_existing, write_file
 
 if TYPE_CHECKING:
     from lumamark.audio import Basis, Certificate, Match
@@ -57,9 +57,10 @@ def register(
     mark = _mark(parse_payload(payload_hex, text), logo)
     signer, basis = SigningKey.load(key_file), _basis(basis_file)
     output = output or Path(f"{recording}{SUFFIX}")
+    refuse_existing(output)
     with naming(recording, InputError):
         certificate = register_file(recording, mark, signer, basis=basis)
-    certificate.save(output)
+    write_file(output, bytes(certificate), sources=[recording, *filter(None, [logo])])
     click.echo(
         f"{printable(output)}: {certificate.duration_s:.1f} s in {len(bytes(certificate)):,} bytes, "
         f"signed by {certificate.signer.id}"
@@ -91,6 +92,8 @@ def verify(
     from lumamark.audio.matching import match_chunks
     from lumamark.signing import PublicKey
 
+    for output in filter(None, (logo_out, extracted_out)):
+        refuse_existing(output)
     public_key, basis = PublicKey.load(key_file), _basis(basis_file)
     paths = _certificate_paths(certificates)
     loaded = {path: one for path in paths if (one := _load_or_report(path, public_key, basis))}
@@ -109,7 +112,7 @@ def verify(
     if not best.found:
         sys.exit(EXIT_NOT_FOUND if len(loaded) == len(paths) else EXIT_ERROR)
     if logo_out or extracted_out:
-        _write_logos(best, logo_out, extracted_out)
+        _write_logos(best, logo_out, extracted_out, ranked[0][0])
 
 
 @audio.command()
@@ -121,7 +124,8 @@ def train(recordings: tuple[Path, ...], output: Path, credit: str | None) -> Non
     from lumamark.audio import basis as bases
     from lumamark.audio.decoding import from_file
 
-    with atomic_output(bases.card_path(output)) as scratch:
+    refuse_existing(output)
+    with atomic_output(bases.card_path(output), sources=recordings) as scratch:
         basis, card = bases.train(map(from_file, recordings))
         card |= {"training_files": [path.name for path in recordings], "credit": credit}
         scratch.write_text(json.dumps(card, indent=2) + "\n")
@@ -209,12 +213,14 @@ def _sentence(clip: Path, certificate: Path | None, match: Match) -> str:
     )
 
 
-def _write_logos(match: Match, signed: Path | None, extracted: Path | None) -> None:
-    from lumamark.files import Picture, write_image
+def _write_logos(match: Match, signed: Path | None, extracted: Path | None, certificate: Path) -> None:
+    from lumamark.files import Picture, formats
     from lumamark.logo import to_picture
 
     if match.extracted is None or match.mark is None or isinstance(match.mark, bytes):
         raise InputError("this certificate's mark is bytes, so there is no logo to write")
     for path, pixels in ((signed, to_picture(match.mark)), (extracted, match.extracted)):
         if path is not None:
-            write_image(path, Picture(pixels))
+            write_file(
+                path, formats.encode_image(Picture(pixels), formats.format_for(path)), sources=[certificate]
+            )

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from lumamark.cli.output import EXIT_NOT_FOUND, printable, warn
-from lumamark.errors import InputError, LumamarkError
-from lumamark.storage import check_target
+from lumamark.errors import InputError, LumamarkError, naming
+from lumamark.storage import check_target, write_file
 
 if TYPE_CHECKING:
     import numpy as np
@@ -30,11 +30,13 @@ def read_for(source: Path, output: Path | None, force: bool) -> Picture:
     return files.read_image(source)
 
 
-def write_pixels(output: Path, picture: Picture, pixels: np.ndarray, force: bool) -> None:
+def write_pixels(output: Path, picture: Picture, pixels: np.ndarray, force: bool, *sources: Path) -> None:
     """Write `pixels` with the metadata of `picture`."""
-    from lumamark import files
+    from lumamark.files import formats
 
-    files.write_image(output, picture.with_pixels(pixels), overwrite=force)
+    with naming(output):
+        data = formats.encode_image(picture.with_pixels(pixels), formats.format_for(output))
+    write_file(output, data, overwrite=force, sources=sources)
     if picture.left_out:
         warn(f"{output}: left out {', '.join(picture.left_out)}")
 

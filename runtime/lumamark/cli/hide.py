@@ -53,10 +53,10 @@ def hide(
         return
     if output is None or (data_file is None) == (text is None):
         raise click.UsageError("give -o OUTPUT and either --data FILE or --text TEXT; or --capacity alone")
-    picture = read_for(source, output, force)
     data = read_file(data_file, _DATA_LIMIT_BYTES, "data file") if data_file else os.fsencode(text or "")
+    picture = read_for(source, output, force)
     marked = rdh.hide(picture.pixels, data, predictor=predictor, support=support, window=window)
-    write_pixels(output, picture, marked, force)
+    write_pixels(output, picture, marked, force, source, *filter(None, [data_file]))
     click.echo(f"{printable(output)}: hides {_size(data)}, at {_psnr(picture.pixels, marked):.1f} dB")
 
 
@@ -74,11 +74,13 @@ def restore(source: Path, output: Path | None, data_file: Path | None, as_json: 
 
     if data_file:
         check_target(data_file, force, source)
-        if output and output.resolve() == data_file.resolve():
+        if output and os.path.realpath(output) == os.path.realpath(data_file):
             raise click.UsageError("--data and -o need a file each")
     picture = read_for(source, output, force)
     with ExitStack() as outputs:  # the data file appears only if the picture is written too
-        scratch = outputs.enter_context(atomic_output(data_file, overwrite=force)) if data_file else None
+        scratch = data_file and outputs.enter_context(
+            atomic_output(data_file, overwrite=force, sources=[source])
+        )
         try:
             original, data = rdh.restore(picture.pixels)
         except rdh.RestoreError as error:
@@ -86,7 +88,7 @@ def restore(source: Path, output: Path | None, data_file: Path | None, as_json: 
         if scratch:
             scratch.write_bytes(data)
         if output:
-            write_pixels(output, picture, original, force)
+            write_pixels(output, picture, original, force, source)
     if as_json:
         found = {"path": str(source), "found": True, "bytes": len(data)}
         click.echo(json.dumps(found if data_file else {**found, "data": data.hex()}))

@@ -79,7 +79,7 @@ def embed(
             f"{source}: {wrong:.0%} of the logo reads back wrong, so nothing was written; "
             "raise --strength or --quality"
         )
-    write_file(output, data, overwrite=force)
+    write_file(output, data, overwrite=force, sources=[source, logo_file])
     click.echo(f"{printable(output)}: carries a {columns}x{rows} logo; {wrong:.2%} of it reads back wrong")
     for part in picture.left_out:
         warn(f"{output}: left out {part}")
@@ -101,12 +101,13 @@ def extract(source: Path, output: Path, key_file: Path, model: str, backend: str
     from lumamark.logo import to_picture
 
     check_target(output, force, source)
-    formats.format_for(output)  # refuses an unknown extension before the work
+    format = formats.format_for(output)
     marker = _load(key_file, model, backend)
     upright = formats.read_image(source).upright()
     with naming(source):
         bits = marker.extract(upright)
-    formats.write_image(output, Picture(to_picture(bits)), overwrite=force)
+    data = formats.encode_image(Picture(to_picture(bits)), format)
+    write_file(output, data, overwrite=force, sources=[source])
     click.echo(f"{printable(output)}: {bits.shape[1]}x{bits.shape[0]} pixels")
 
 

@@ -1,17 +1,15 @@
-"""The entry point: finds subcommands and turns expected failures into one line and exit status 2."""
+"""The entry point, which finds the subcommands."""
 
 from __future__ import annotations
 
 import pkgutil
-import sys
 from collections.abc import Mapping
 from typing import Any
 
 import click
 
 from lumamark import __version__
-from lumamark.cli.output import EXIT_ERROR, warn
-from lumamark.errors import LumamarkError
+from lumamark.cli.rules import Program
 
 _BUILT_IN = {
     "keygen": "lumamark.cli.keygen:keygen",
@@ -51,16 +49,13 @@ class LazyGroup(click.Group):
         target = self._built_in.get(cmd_name) or self._plugins().get(cmd_name)
         return pkgutil.resolve_name(target) if target else None
 
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except LumamarkError as error:
-            warn(error)
-            sys.exit(EXIT_ERROR)
+
+class _Main(Program, LazyGroup):
+    pass
 
 
 @click.group(
-    cls=LazyGroup,
+    cls=_Main,
     entry_group="lumamark.commands",
     built_in=_BUILT_IN,
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},

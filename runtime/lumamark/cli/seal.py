@@ -38,7 +38,7 @@ def seal(
     time = time or datetime.now(timezone.utc).isoformat(timespec="seconds")
     given = {"device": device, "time": time, "note": note}
     record = {name: value for name, value in given.items() if value is not None}
-    write_pixels(output, picture, lumamark.seal(picture.pixels, signer, record), force)
+    write_pixels(output, picture, lumamark.seal(picture.pixels, signer, record), force, source)
     click.echo(f"{printable(output)}: sealed by {signer.public_key.id}")
 
 
@@ -62,7 +62,7 @@ def unseal(source: Path, key_file: str, output: Path | None, as_json: bool, forc
     except OtherSignerError as error:
         not_found(source, error, as_json, signer=error.signer_id)
     if output:
-        write_pixels(output, picture, original, force)
+        write_pixels(output, picture, original, force, source)
     if as_json:
         click.echo(
             json.dumps({"path": str(source), "found": True, "signer": public_key.id, "record": record})

@@ -119,7 +119,7 @@ def _compiled(gpu: Gpu) -> bytes:
     digest = hashlib.sha256(f"{gpu.cuda_version} {code}".encode()).hexdigest()[:16]
     path = cache_folder() / f"kernels-{gpu.architecture}-{digest}.cubin"
     with suppress(FileError):
-        stored = read_file(path, 1 << 24, "cubin")
+        stored = read_file(path, 1 << 24, "cubin", replaceable=True)
         if stored[-32:] == hashlib.sha256(stored[:-32]).digest():  # the driver does not check what it loads
             return stored[:-32]
     if not (nvcc := find_nvcc()):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lumamark.errors import FileError, LimitError, needs_extra
-from lumamark.storage import StrPath
+from lumamark.storage import StrPath, note_input
 
 with needs_extra("video"):
     import av
@@ -35,6 +35,7 @@ def open_source(path: StrPath) -> Iterator[Source]:
     except OSError as error:
         raise FileError(f"{path}: cannot read this video: {error.strerror}") from error
     with file:
+        note_input(file.fileno())
         try:
             container = av.open(
                 _Reader(file), "r", container_options=dict(_OPTIONS), metadata_errors="surrogateescape"

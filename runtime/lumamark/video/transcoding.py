@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -19,8 +18,6 @@ from lumamark.video.source import Source, is_footage, open_source
 
 with needs_extra("video"):
     import av
-
-os.environ.setdefault("SVT_LOG", "1")  # the AV1 encoder otherwise prints its settings
 
 _STALE_TAGS = ("encoder", "bps", "number_of_", "_statistics_", "duration")
 

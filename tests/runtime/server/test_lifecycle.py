@@ -92,12 +92,13 @@ def test_a_worker_that_dies_costs_one_request_and_is_replaced(small_server):
     [
         (["--port=0", "--model=absent"], "absent"),
         (["--port=0", "--manifest=absent"], "absent"),
-        ([], "in use"),
+        (["--port={taken}"], "in use"),
     ],
 )
 def test_a_server_that_cannot_start_says_why(home, options, cause):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        command = ["serve", "--key=fleet.key", "--workers=1", f"--port={taken.getsockname()[1]}", *options]
+        command = ["serve", "--key=fleet.key", "--workers=1", *options]
+        command = [word.format(taken=taken.getsockname()[1]) for word in command]
         done = subprocess.run(
             [sys.executable, "-m", "lumamark", *command], cwd=home, capture_output=True, text=True
         )

@@ -94,8 +94,9 @@ def serving(
     inherited = {
         name: value for name, value in os.environ.items() if not name.startswith(("LUMAMARK_", "NOTIFY_"))
     }
+    words = [word for word in map(str, [*command, *options]) if not word.startswith(("--host=", "--port="))]
     with subprocess.Popen(
-        [*command, *map(str, options), "--host=127.0.0.1", "--port=0"],
+        [*words, "--host=127.0.0.1", "--port=0"],
         env={**inherited, **(environment or {})},
         stdout=subprocess.PIPE,
         stderr=log,
