@@ -1,4 +1,4 @@
-"""Ed25519 keys for seals and audio certificates, stored as standard PEM."""
+"""Ed25519 keys for records, seals and audio certificates. Their files are standard PEM."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class PublicKey:
 
 
 class SigningKey:
-    """Signs seals and audio certificates. It is unrelated to the `Key` of robust marks."""
+    """Signs seals and audio certificates. A `Key` derives its own, for records."""
 
     def __init__(self, private_key: Ed25519PrivateKey) -> None:
         self._private_key = private_key
@@ -67,6 +67,11 @@ class SigningKey:
     def generate(cls) -> SigningKey:
         """Make a new key."""
         return cls(Ed25519PrivateKey.generate())
+
+    @classmethod
+    def from_seed(cls, seed: bytes) -> SigningKey:
+        """Return the key whose private half is these 32 bytes."""
+        return cls(Ed25519PrivateKey.from_private_bytes(seed))
 
     def sign(self, message: bytes) -> bytes:
         """Return the 64-byte signature of `message`."""

@@ -8,19 +8,25 @@ from click.testing import CliRunner
 from lumamark import Key, LumamarkError, PublicKey, SigningKey
 from lumamark.cli.main import main
 
+FLEET = Key.from_seed(b"keys")
+
 
 def keygen(*arguments):
     return CliRunner().invoke(main, ["keygen", *map(str, arguments)], env={"LUMAMARK_KEY": None})
 
 
-@pytest.mark.parametrize("key", [Key.generate(), Key.generate().for_device(0)], ids=["fleet", "device"])
+@pytest.mark.parametrize(
+    "key", [FLEET, FLEET.for_device(0, "Tür 北"), FLEET.for_reader()], ids=lambda key: key.kind
+)
 def test_a_key_file_is_private_and_never_overwritten(tmp_path, key):
     path = tmp_path / "new folder" / "clé.key"
     key.save(path)
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     with pytest.raises(LumamarkError, match="already exists"):
         Key.generate().save(path)
-    assert Key.load(path) == key
+    loaded = Key.load(path)
+    assert (loaded, loaded.kind, loaded.certificate) == (key, key.kind, key.certificate)
+    assert loaded.authority == FLEET.authority
     assert list(path.parent.iterdir()) == [path]
 
 
@@ -49,7 +55,7 @@ def test_a_key_file_saved_again_by_an_editor_loads(tmp_path, encoding):
         (lambda text: text.replace('"tag": "', '"tag": "00'), "checksum"),
         (lambda text: text.replace("null", "5"), "checksum"),
         (lambda text: text.replace("null", '"5"'), "damaged"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "later lumamark"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "later lumamark"),
         (lambda text: text * 999, "larger than"),
     ],
 )
@@ -114,3 +120,73 @@ def test_released_signing_keys_still_load():
     public_key = PublicKey.load(golden / "signing.pem.pub")
     assert public_key.id == "bc99cded1ac6c340"
     assert SigningKey.load(golden / "signing.pem").public_key == public_key
+
+
+def test_a_reader_key_holds_nothing_that_stamps_or_signs(tmp_path):
+    FLEET.save(tmp_path / "fleet")
+    assert keygen(tmp_path / "reader", "--reader", "--key", tmp_path / "fleet").exit_code == 0
+    reader, stored = Key.load(tmp_path / "reader"), json.loads((tmp_path / "reader").read_text())
+    assert (stored["tag"], stored["signing"], reader.id) == ("", "", FLEET.id)
+    assert (reader.tag_key(b"\0\0\0\7"), reader.signer) == (None, None)
+    for forbidden in (reader.random_payload, reader.for_reader, lambda: reader.for_device(7)):
+        with pytest.raises(LumamarkError, match="fleet key"):
+            forbidden()
+    assert "only the fleet key" in keygen(tmp_path / "x", "--reader", "--key", tmp_path / "reader").output
+
+
+def test_a_name_edited_in_a_key_file_is_noticed(tmp_path):
+    FLEET.for_device(7, "North gate").save(path := tmp_path / "key")
+    path.write_text(path.read_text().replace("North", "South"))
+    with pytest.raises(LumamarkError, match="checksum"):
+        Key.load(path)
+
+
+@pytest.mark.parametrize("name", ["a\nb", "x" * 101, "\udcff", 7])
+def test_a_bad_device_name(name):
+    with pytest.raises(LumamarkError, match="device's name"):
+        FLEET.for_device(7, name)
+
+
+def issue(tmp_path, table):
+    (tmp_path / "devices.csv").write_bytes(table)
+    if not (tmp_path / "fleet").exists():
+        FLEET.save(tmp_path / "fleet")
+    return keygen(tmp_path / "keys", "--devices", tmp_path / "devices.csv", "--key", tmp_path / "fleet")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        'device,name\n7,"Tür, north"\n8,\n',
+        "\ufeffOur cameras\r\n\r\nName;Site;Device\r\nTür, north;A;007\r\n;;\r\n;B; 8\r\n",
+        "device\tname\r7\tTür, north\r8",
+    ],
+)
+def test_keys_from_a_table_and_again(tmp_path, table):
+    assert "2 device keys" in issue(tmp_path, table.encode()).output
+    issued = {path.name: Key.load(path).certificate for path in (tmp_path / "keys").iterdir()}
+    assert issued == {
+        "7.key": FLEET.for_device(7, "Tür, north").certificate,
+        "8.key": FLEET.for_device(8).certificate,
+    }
+    assert "2 were there" in issue(tmp_path, table.encode()).output
+    assert "7.key: already holds another" in issue(tmp_path, b"device,name\n9,a\n7,b").output
+    assert not (tmp_path / "keys" / "9.key").exists()
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (b"7,a\n", "header row"),
+        (b"device,name\n", "no device"),
+        (b"device,name\n7,a\n7,b\n", "line 3: device 7 is listed twice"),
+        (b"device,name\n7,a\n1.234,b\n", "line 3: a device number"),
+        (b"device,name\n7,Gate, north\n", "line 2: more cells"),
+        (b'device,name\n7,"a\n8,b\n', "line 3"),
+        (b"device,name\n7,T\xfcr\n", "UTF-8"),
+    ],
+)
+def test_a_bad_table_issues_nothing(tmp_path, table, cause):
+    result = issue(tmp_path, table)
+    assert (result.exit_code, cause in result.output) == (2, True), result.output
+    assert not (tmp_path / "keys").exists()

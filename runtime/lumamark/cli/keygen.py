@@ -2,40 +2,130 @@
 
 from __future__ import annotations
 
+import csv
+import io
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from lumamark.cli.output import printable
-from lumamark.errors import LumamarkError
-from lumamark.keys import Key
+from lumamark.errors import FileError, InputError, LumamarkError, naming
+from lumamark.keys import Key, check_device_number, check_name
+from lumamark.storage import read_file
+
+_TABLE_LIMIT_BYTES = 1 << 26
 
 
 @click.command()
 @click.argument("keyfile", type=click.Path(path_type=Path))
-@click.option("--device", type=int, metavar="NUMBER", help="Derive this device's key from the fleet key.")
+@click.option("--device", type=int, metavar="NUMBER", help="Issue this device's key from the fleet key.")
+@click.option("--name", help="The device's name, which every reader of its pictures is told.")
 @click.option(
-    "--key", "fleet_file", envvar="LUMAMARK_KEY", metavar="KEYFILE", help="The fleet key, for --device."
+    "--devices",
+    metavar="FILE.csv",
+    help="Issue a key for each row's device and name, into the folder KEYFILE.",
+)
+@click.option("--reader", is_flag=True, help="Issue a key that reads recorded IDs, and cannot stamp.")
+@click.option(
+    "--key", "fleet_file", envvar="LUMAMARK_KEY", metavar="KEYFILE", help="The fleet key, to issue from."
 )
 @click.option("--signing", is_flag=True, help="Make a key for seals and certificates, and KEYFILE.pub.")
-def keygen(keyfile: Path, device: int | None, fleet_file: str | None, signing: bool) -> None:
-    """Make a key file that only you can read. An existing file is never overwritten."""
-    if signing and device is not None:
-        raise click.UsageError("--signing and --device make different kinds of key; choose one")
+def keygen(
+    keyfile: Path,
+    device: int | None,
+    name: str | None,
+    devices: str | None,
+    reader: bool,
+    fleet_file: str | None,
+    signing: bool,
+) -> None:
+    """Make a key file that only you can read, by default a new fleet key. No file is ever overwritten."""
+    kinds = {
+        "--signing": signing,
+        "--device": device is not None,
+        "--devices": devices is not None,
+        "--reader": reader,
+    }
+    chosen = [option for option, given in kinds.items() if given]
+    if len(chosen) > 1:
+        raise click.UsageError(f"{' and '.join(chosen)} make different kinds of key; choose one")
+    if name is not None and device is None:
+        raise click.UsageError("--name is a device's name, and needs --device NUMBER")
     if signing:
         _write_signing_pair(keyfile)
-    elif device is not None:
-        if fleet_file is None:
-            raise click.UsageError("--device needs the fleet key: give --key KEYFILE")
-        key = Key.load(fleet_file).for_device(device)
-        key.save(keyfile)
-        click.echo(
-            f"{printable(keyfile)}: device {device} of fleet {key.id}; its IDs start with {key.prefix.hex()}"
-        )
+    elif not chosen:
+        _write(Key.generate(), keyfile)
+    elif fleet_file is None:
+        raise click.UsageError(f"{chosen[0]} needs the fleet key: give --key KEYFILE")
     else:
-        key = Key.generate()
-        key.save(keyfile)
-        click.echo(f"{printable(keyfile)}: fleet key {key.id}")
+        fleet = Key.load(fleet_file)
+        with naming(fleet_file):
+            fleet.fleet_signer("issues keys")
+        if devices is not None:
+            _write_many(fleet, devices, keyfile)
+        else:
+            _write(fleet.for_reader() if device is None else fleet.for_device(device, name), keyfile)
+
+
+def _write(key: Key, keyfile: Path) -> None:
+    key.save(keyfile)
+    what = {
+        "fleet": f"fleet key {key.id}",
+        "reader": f"reader key of fleet {key.id}",
+        "device": f"device {key.device} of fleet {key.id}; its IDs start with {key.prefix.hex()}",
+    }
+    click.echo(f"{printable(keyfile)}: {what[key.kind]}")
+
+
+def _write_many(fleet: Key, table: str, folder: Path) -> None:
+    """Write nothing unless every row is good. Files from an earlier run of the same rows are kept."""
+    keys = {folder / f"{number}.key": fleet.for_device(number, name) for number, name in _read_devices(table)}
+    kept = {path for path in keys if path.exists()}
+    for path in sorted(kept):
+        if Key.load(path).certificate != keys[path].certificate:
+            raise FileError(f"{path}: already holds another key or name, and is left as it is")
+    for path in keys.keys() - kept:
+        keys[path].save(path)
+    before = f", of which {len(kept):,} were there" if kept else ""
+    click.echo(f"{printable(folder)}: {len(keys):,} device keys of fleet {fleet.id}{before}")
+
+
+def _read_devices(table: str) -> list[tuple[int, str | None]]:
+    """Read the rows below the header, which has the columns `device` and `name`."""
+    try:
+        text = read_file(table, _TABLE_LIMIT_BYTES, "list of devices").decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise FileError(f"{table}: not UTF-8 text; save it as CSV UTF-8") from None
+    for delimiter in ",;\t":
+        rows = csv.reader(
+            io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True
+        )
+        header: list[str] = []
+        with suppress(csv.Error):
+            header = next(
+                filter({"device", "name"}.issubset, ([c.strip().lower() for c in row] for row in rows)), []
+            )
+        if header:
+            break
+    else:
+        raise InputError(f"{table}: needs a header row with the columns device and name")
+    names: dict[int, str | None] = {}
+    try:
+        for row in filter(lambda row: any(map(str.strip, row)), rows):
+            cells = dict(zip(header, map(str.strip, row), strict=False))
+            if any(map(str.strip, row[len(header) :])):
+                raise InputError(f"more cells than the header; put a name with {delimiter!r} in quotes")
+            digits = cells.get("device", "")
+            number = check_device_number(int(digits) if digits.isdecimal() and len(digits) < 20 else digits)
+            if number in names:
+                raise InputError(f"device {number} is listed twice")
+            names[number] = check_name(cells.get("name"))
+    except (InputError, csv.Error) as error:
+        raise InputError(f"{table}: line {rows.line_num}: {error}") from None
+    if not names:
+        raise InputError(f"{table}: lists no device")
+    return list(names.items())
 
 
 def _write_signing_pair(keyfile: Path) -> None:
