@@ -12,6 +12,7 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 _MAX_DEFAULT_THREADS = 4  # one picture's work is too small to gain from more
+_CODEC_THREADS = "OPENCV_FOR_THREADS_NUM"  # OpenCV's own setting, which the other codecs follow too
 
 
 def usable_cores() -> int:
@@ -25,8 +26,14 @@ def default_threads() -> int:
 
 
 def limit_codec_threads(threads: int) -> None:
-    """For a worker process, before it imports OpenCV or libvips."""
-    os.environ["OPENCV_FOR_THREADS_NUM"] = os.environ["VIPS_CONCURRENCY"] = str(threads)
+    """For a worker process of our own, before it imports OpenCV."""
+    os.environ[_CODEC_THREADS] = str(threads)
+
+
+def codec_threads() -> int:
+    """Return the threads that a picture's codec may use."""
+    limit = os.environ.get(_CODEC_THREADS, "")
+    return max(1, int(limit)) if limit.isdecimal() else usable_cores()
 
 
 def map_ahead(

@@ -1,58 +1,120 @@
-"""AVIF, through libvips. Decoding applies the container's rotation, so the pixels come upright."""
+"""AVIF's pixels, through libavif."""
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass, replace
+import io
+import struct
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
 
+import imagecodecs
 import numpy as np
-import pyvips
 
-from lumamark.errors import FileError
-from lumamark.files import exif, vips
-from lumamark.files.picture import C2PA_PART, EXIF_PREFIX, Picture
-from lumamark.provenance.binding import STORE_BOX
+from lumamark.cores import codec_threads
+from lumamark.files import heif, heif_boxes
+from lumamark.files.heif_boxes import Container, Item
+from lumamark.files.limits import check_pages, check_size, unsupported
+from lumamark.files.picture import Picture, turned
 
 _QUALITY = 80  # an AVIF file does not record the quality that made it
-_EFFORT = 2
-_COLOUR_BOX_BYTES = 19
-_COLOUR_HEAD = _COLOUR_BOX_BYTES.to_bytes(4, "big") + b"colrnclx"
-_COLOUR_BOX = re.compile(_COLOUR_HEAD + b"(.{4})", re.DOTALL)  # the primaries and the transfer curve
-_BT601_FULL_RANGE = b"\0\x06\x80"  # how libheif turns RGB into YCbCr
-_CODEC_BOX = re.compile(rb"av1C\x81.(.)", re.DOTALL)
-_SUBSAMPLED_DOWN, _MONOCHROME = 0x04, 0x10
+_SPEED = 7
+_SEQUENCE_HEADER = 1
+# Before this version, the codec cannot be given colour codes; the container's override the stream's anyway.
+_TAKES_CODES = tuple(map(int, imagecodecs.__version__.split(".")[:2])) >= (2026, 3)
 
 
-@dataclass(frozen=True)
-class _Encoding:
-    bit_depth: int
-    subsampled: bool
-    colour: bytes
+def decode(data: bytes, max_pixels: int) -> Picture:
+    container = heif_boxes.read(data)
+    heif.check_still(container)
+    picture = _stored(container, container.primary, max_pixels)
+    upright = replace(picture, pixels=turned(picture.pixels, picture.orientation), orientation=1)
+    return heif.described(container, "avif", upright)
 
 
-def _boxes(data: bytes) -> bytes:
-    return data[: max(0, data.find(b"mdat"))]
+def frames(data: bytes, max_pixels: int) -> Iterator[tuple[int | None, Picture]]:
+    container = heif_boxes.read(data)
+    if b"moov" in container.boxes:
+        from PIL.AvifImagePlugin import AvifImageFile
+
+        from lumamark.files import animation
+
+        yield from animation.sample(AvifImageFile(io.BytesIO(data)), max_pixels)
+        return
+    numbers = heif.pictures(container)
+    check_pages(len(numbers))
+    for page, number in enumerate(numbers, 1):
+        yield page if len(numbers) > 1 else None, _stored(container, number, max_pixels)
 
 
-def decode(data: bytes) -> Picture:
-    if data[8:12] == b"avis":
-        raise FileError("holds an animation, and only a single picture can be handled")
-    with vips.errors():
-        image = vips.load("heifload_buffer", data)
-        picture = vips.to_picture(image, "avif")
-    depth, pixels = image.get("bits-per-sample"), picture.pixels
-    if depth > 8:
-        pixels = pixels | pixels >> depth  # libvips only shifts, which leaves white short of 65535
-    codec, colour = _CODEC_BOX.search(_boxes(data)), _COLOUR_BOX.search(_boxes(data))
-    subsampled = bool(codec and codec[1][0] & (_SUBSAMPLED_DOWN | _MONOCHROME) == _SUBSAMPLED_DOWN)
-    return replace(
-        picture,
-        pixels=pixels,
-        exif=exif.upright(picture.exif),
-        dpi=None,
-        left_out=(C2PA_PART,) * (STORE_BOX in data),
-        encoding=_Encoding(depth, subsampled, colour[1] if colour else b""),
-    )
+def _stored(container: Container, number: int, max_pixels: int) -> Picture:
+    heif.check_picture(container, number, b"av01", max_pixels)
+    item, alpha = container.items[number], heif.alpha_of(container, number)
+    if item.kind not in (b"av01", b"grid"):
+        raise unsupported("an AVIF picture that is an overlay or a view of another")
+    for each in (number, *alpha):
+        tiles = heif.coded_items(container, each)
+        for tile in tiles:
+            width, height = _coded_size(tile)  # which a small size in the container does not bound
+            check_size(width, height * len(tiles), max_pixels + max_pixels // 4)
+    alone = heif_boxes.write(heif.alone(container, number))
+    samples = imagecodecs.avif_decode(alone, numthreads=codec_threads())
+    picture = heif.stretched(container, number, samples)
+    return replace(picture, pixels=_cropped(picture.pixels, item), orientation=heif.orientation_of(item))
+
+
+def _cropped(pixels: np.ndarray, item: Item) -> np.ndarray:
+    if not (aperture := item.property(b"clap")):
+        return pixels
+    numbers = struct.unpack(">4IiIiI", aperture)
+    width, height, right, down = map(Fraction, numbers[::2], numbers[1::2])
+    left, top = round((pixels.shape[1] - width) / 2 + right), round((pixels.shape[0] - height) / 2 + down)
+    shown = pixels[max(0, top) : top + int(height), max(0, left) : left + int(width)]
+    return np.ascontiguousarray(shown) if shown.shape[:2] == (height, width) and shown.size else pixels
+
+
+def _coded_size(tile: Item) -> tuple[int, int]:
+    """Return the largest frame that an AV1 stream's sequence header allows (section 5.5 of its standard)."""
+    data, place = tile.data, 0
+    while place < len(data):
+        kind, sized = data[place] >> 3 & 15, data[place] & 2
+        place += 1 + (data[place] >> 2 & 1)
+        length = 0 if sized else len(data)
+        for shift in range(0, 56 if sized else 0, 7):
+            length, place = length | (data[place] & 0x7F) << shift, place + 1
+            if data[place - 1] < 0x80:
+                break
+        if kind == _SEQUENCE_HEADER:
+            return _sequence_size(data[place : place + 512])
+        place += length
+    return heif.size_of(tile)
+
+
+def _sequence_size(header: bytes) -> tuple[int, int]:
+    bits = iter(np.unpackbits(np.frombuffer(header.ljust(512, b"\0"), np.uint8)).tolist())
+
+    def take(count: int) -> int:
+        return sum(next(bits, 1) << shift for shift in reversed(range(count)))
+
+    if take(5) & 1:  # the short header of a still picture
+        take(5)
+    else:
+        delay_bits = 0
+        if take(1):  # timing
+            if take(65) & 1:
+                take(next(zeros for zeros in range(4097) if take(1)))
+            if take(1):
+                delay_bits = take(5) + 1
+                take(42)
+        has_delays = take(1)
+        for _ in range(take(5) + 1):  # operating points
+            take(take(17) & 31 > 7)
+            if delay_bits and take(1):
+                take(2 * delay_bits + 1)
+            if has_delays and take(1):
+                take(4)
+    width_bits, height_bits = take(4) + 1, take(4) + 1
+    return take(width_bits) + 1, take(height_bits) + 1
 
 
 def default_quality(picture: Picture) -> int:
@@ -60,48 +122,19 @@ def default_quality(picture: Picture) -> int:
 
 
 def encode(picture: Picture, quality: int | None) -> bytes:
-    deep = picture.pixels.dtype == np.uint16
-    source = picture.encoding if picture.format == "avif" else _Encoding(12 if deep else 8, False, b"")
-    declare_colour = bool(source.colour) and not picture.icc
-    blobs = {
-        "icc-profile-data": picture.icc,
-        "exif-data": picture.exif and EXIF_PREFIX + picture.exif,
-        "xmp-data": picture.xmp,
-    }
-    with vips.errors():
-        image = vips.from_picture(picture)
-        for name, blob in blobs.items():
-            if blob:
-                image.set_type(pyvips.GValue.blob_type, name, blob)
-        image.set_type(pyvips.GValue.gint_type, "orientation", picture.orientation)
-        data = image.heifsave_buffer(
-            compression="av1",
-            Q=quality or _QUALITY,
-            effort=_EFFORT,
-            bitdepth=source.bit_depth,
-            subsample_mode="on" if source.subsampled else "off",
-            keep="all" if picture.exif else pyvips.ForeignKeep.ICC | pyvips.ForeignKeep.XMP,
-            **({"profile": "srgb"} if declare_colour else {}),
+    def code(samples: np.ndarray, coding: heif.Coding) -> Container:
+        if picture.channels <= 2:  # the codec would code grey without loss, at any quality
+            samples = np.atleast_3d(samples).take([0, 0, 0, 1][: picture.channels + 2], axis=2)
+        codes = {"primaries": coding.primaries, "transfer": coding.transfer, "matrix": coding.matrix}
+        data = imagecodecs.avif_encode(  # which codes alpha without loss
+            samples,
+            min(quality or _QUALITY, 99),  # 100 would be without loss, and so without subsampling
+            speed=_SPEED,
+            bitspersample=coding.bits,
+            pixelformat=coding.chroma,
+            numthreads=codec_threads(),
+            **(codes if _TAKES_CODES else {}),  # type: ignore[arg-type]
         )
-    return _with_colour_box(data, source.colour) if declare_colour else data
+        return heif_boxes.read(bytes(data))
 
-
-def _with_colour_box(data: bytes, colour: bytes) -> bytes:
-    """Turn a stand-in ICC profile into the box that names primaries and a transfer curve.
-
-    libvips cannot write that box, and an HDR picture is dull without it. Filler keeps the pixels in place.
-    """
-    start = data.index(b"colr") - 4
-    spare = _size_at(data, start) - _COLOUR_BOX_BYTES
-    meta = data.index(b"meta") - 4
-    head = bytearray(data[: meta + _size_at(data, meta)])
-    end = len(head)
-    for kind in (b"meta", b"iprp", b"ipco"):
-        parent = data.index(kind) - 4
-        head[parent : parent + 4] = (_size_at(data, parent) - spare).to_bytes(4, "big")
-    head[start : start + _size_at(data, start)] = _COLOUR_HEAD + colour + _BT601_FULL_RANGE
-    return b"".join([head, spare.to_bytes(4, "big"), b"free", bytes(spare - 8), data[end:]])
-
-
-def _size_at(data: bytes, start: int) -> int:
-    return int.from_bytes(data[start : start + 4], "big")
+    return heif.encode(picture, "avif", "444", code)

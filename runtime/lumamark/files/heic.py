@@ -1,45 +1,47 @@
-"""HEIC, through pillow-heif. Decoding applies the container's rotation, so the pixels come upright."""
+"""HEIC's pixels, through pillow-heif, whose decoder crops and turns them as the container says."""
 
 from __future__ import annotations
 
 import io
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from lumamark.errors import needs_extra
-from lumamark.files import exif
-from lumamark.files.picture import C2PA_PART, EXIF_PREFIX, Picture, check_single, check_size
-from lumamark.provenance.binding import STORE_BOX
+from lumamark.files import heif, heif_boxes
+from lumamark.files.heif_boxes import Container, Link, Property
+from lumamark.files.limits import check_pages
+from lumamark.files.picture import Picture, unpremultiplied
 
 with needs_extra("heic"):
     import pillow_heif
 
 _QUALITY = 70  # a HEIC file does not record the quality that made it
-_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
-_KEPT = (
-    *("bit_depth", "chroma", "nclx_profile", "icc_profile_type", "metadata", "pixel_aspect_ratio"),
-    *("content_light_level", "mastering_display_colour_volume", "ambient_viewing_environment"),
-)
+_LOSSLESS = -1
 
 
-def decode(data: bytes) -> Picture:
-    file = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
-    check_size(*file.size)
-    check_single(len(file))
-    info = file.info
-    parts = {
-        "its depth and gain maps": info.get("aux") or info.get("depth_images"),
-        C2PA_PART: STORE_BOX in data,
-    }
-    return Picture(
-        np.array(file),
-        "heic",
-        icc=info.get("icc_profile"),
-        exif=exif.upright((info.get("exif") or b"").removeprefix(EXIF_PREFIX) or None),
-        xmp=info.get("xmp"),
-        encoding={name: info[name] for name in _KEPT if info.get(name)},
-        left_out=tuple(part for part, present in parts.items() if present),
-    )
+def decode(data: bytes, max_pixels: int) -> Picture:
+    container = heif_boxes.read(data)
+    heif.check_still(container)
+    return heif.described(container, "heic", _upright(container, container.primary, max_pixels))
+
+
+def frames(data: bytes, max_pixels: int) -> Iterator[tuple[int | None, Picture]]:
+    container = heif_boxes.read(data)
+    numbers = heif.pictures(container)
+    check_pages(len(numbers))
+    for page, number in enumerate(numbers, 1):
+        yield page if len(numbers) > 1 else None, _upright(container, number, max_pixels)
+
+
+def _upright(container: Container, number: int, max_pixels: int) -> Picture:
+    heif.check_picture(container, number, b"hvc1", max_pixels)
+    alone = heif_boxes.write(heif.alone(container, number))
+    file = pillow_heif.open_heif(io.BytesIO(alone), convert_hdr_to_8bit=False, hdr_to_16bit=False)
+    picture = heif.stretched(container, number, np.asarray(file))
+    return picture.with_pixels(unpremultiplied(picture.pixels)) if file.premultiplied_alpha else picture
 
 
 def default_quality(picture: Picture) -> int:
@@ -47,19 +49,32 @@ def default_quality(picture: Picture) -> int:
 
 
 def encode(picture: Picture, quality: int | None) -> bytes:
-    height, width = picture.pixels.shape[:2]
-    mode = _MODES[picture.channels] + (";16" if picture.pixels.dtype == np.uint16 else "")
+    def code(samples: np.ndarray, coding: heif.Coding) -> Container:
+        container = _coded(
+            Picture(samples).colour(),
+            coding.bits,
+            quality=quality or _QUALITY,
+            chroma=coding.chroma,
+            color_primaries=coding.primaries,
+            transfer_characteristics=coding.transfer,
+            matrix_coefficients=coding.matrix,
+        )
+        if picture.has_alpha:  # coded apart, as the library has one quality for both
+            alpha = _coded(samples[..., -1], coding.bits, quality=_LOSSLESS)
+            plane = alpha.items[alpha.primary]
+            properties = [Property(b"auxC", bytes(4) + heif.ALPHA_NAMES[0] + b"\0", True)]
+            properties += [each for each in plane.properties if each.kind != b"colr"]
+            alpha.items[alpha.primary] = replace(plane, hidden=True, properties=properties)
+            number = heif.graft(container, alpha, {})[alpha.primary]
+            container.links.append(Link(b"auxl", number, (container.primary,)))
+        return container
+
+    return heif.encode(picture, "heic", "420", code)
+
+
+def _coded(samples: np.ndarray, bits: int, **options: Any) -> Container:
+    mode = ("L" if samples.ndim == 2 else "RGB") + (f";{bits}" if bits > 8 else "")
     output = io.BytesIO()
-    pillow_heif.encode(
-        mode,
-        (width, height),
-        picture.pixels.tobytes(),
-        output,
-        quality=quality or _QUALITY,
-        enc_params={"preset": "fast"},
-        icc_profile=picture.icc,
-        exif=picture.exif and EXIF_PREFIX + picture.exif,
-        xmp=picture.xmp,
-        **(picture.encoding if picture.format == "heic" else {}),
-    )
-    return output.getvalue()
+    options |= {"enc_params": {"preset": "fast"}, "save_nclx_profile": True, "full_range_flag": 1}
+    pillow_heif.encode(mode, samples.shape[1::-1], samples.tobytes(), output, **options)
+    return heif_boxes.read(output.getvalue())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,8 @@ from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
 
 from lumamark.files import exif, jpeg_segments
-from lumamark.files.picture import EXIF_PREFIX, MAX_JPEG_GROWTH, Picture, check_size, to_8_bits
+from lumamark.files.limits import check_pages, check_size
+from lumamark.files.picture import MAX_JPEG_GROWTH, Picture
 
 _QUALITY = 92  # for a picture that was no JPEG before
 _STANDARD_LUMA_SUM = 3688  # of the luminance table in Annex K of the standard, which is quality 50
@@ -30,23 +32,25 @@ class _Encoding:
     ycbcr: Image.Image | None  # the whole picture, when the pixels are its luma plane alone
 
 
-def _open(data: bytes) -> JpegImageFile:
-    image = JpegImageFile(io.BytesIO(data))  # Image.open would apply Pillow's own, lower size limit
-    check_size(*image.size)
-    return image
+def size(data: bytes) -> tuple[int, int]:
+    return jpeg_segments.Header.of(data).size
 
 
-def _exif(image: JpegImageFile) -> bytes | None:
-    return image.info.get("exif", b"").removeprefix(EXIF_PREFIX) or None
+def _open(data: bytes, header: jpeg_segments.Header, max_pixels: int) -> JpegImageFile:
+    header.check_supported()
+    check_size(*header.size, max_pixels)
+    # Image.open would apply Pillow's own, lower size limit. Metadata would make it warn of damaged tags.
+    return JpegImageFile(io.BytesIO(header.bare(data)))
 
 
-def decode(data: bytes, luma_plane: bool = False) -> Picture:
+def decode(data: bytes, max_pixels: int, luma_plane: bool = False) -> Picture:
     """With `luma_plane`, the pixels may be luma alone, which `encode` joins to the untouched chroma again.
 
     That spares two colour conversions, with their rounding and clipping, and two thirds of the copying.
     """
-    image = _open(data)
-    extras = jpeg_segments.read_extras(data)
+    header = jpeg_segments.Header.of(data)
+    image = _open(data, header, max_pixels)
+    extras = jpeg_segments.read_extras(data, header)
     luma, chroma = image.layer[0], image.layer[min(1, image.layers - 1)]
     sampling = (luma[1] // max(chroma[1], 1), luma[2] // max(chroma[2], 1))
     stored_as_rgb = image.info.get("adobe_transform") == 0 or luma[0] == ord("R")
@@ -60,11 +64,8 @@ def decode(data: bytes, luma_plane: bool = False) -> Picture:
         pixels,
         "jpeg",
         cmyk=image.mode == "CMYK",
-        orientation=exif.orientation(_exif(image)),
-        icc=image.info.get("icc_profile"),
-        exif=_exif(image),
-        xmp=image.info.get("xmp"),
-        dpi=image.info.get("dpi"),
+        orientation=exif.orientation(extras.metadata["exif"]),
+        **extras.metadata,
         encoding=_Encoding(
             [image.quantization[table] for *_, table in image.layer],
             sampling,
@@ -73,18 +74,32 @@ def decode(data: bytes, luma_plane: bool = False) -> Picture:
             len(data),
             image if split else None,
         ),
+        own_parts=extras.own_parts,
+        unmarked_parts=extras.trailer.unmarked_parts,
         left_out=extras.left_out,
     )
 
 
-def decode_reduced(data: bytes, least_pixels: int) -> tuple[Picture, int]:
-    """Decode luma alone, at the smallest scale that keeps `least_pixels`. Also return the full width."""
-    image = _open(data)
-    width, height = image.size
-    shrink = max(1.0, math.sqrt(width * height / least_pixels))
-    image.draft("L", (max(1, int(width / shrink)), max(1, int(height / shrink))))
-    orientation = exif.orientation(_exif(image))
-    return Picture(np.asarray(image), cmyk=image.mode == "CMYK", orientation=orientation), width
+def reduced_frames(
+    data: bytes, least_pixels: int, max_pixels: int
+) -> Iterator[tuple[int | None, Picture, int]]:
+    """Yield the luma of each picture of a stereo pair or burst, at the smallest scale that keeps `least_pixels`.
+
+    Each comes with its number and its full width.
+    """
+    first = jpeg_segments.Header.of(data)
+    further = jpeg_segments.further_frames(data, first)
+    check_pages(len(further))
+    for page, frame in enumerate([data, *further], 1):
+        header = jpeg_segments.Header.of(frame) if page > 1 else first
+        image = _open(frame, header, max_pixels)
+        width, height = image.size
+        shrink = max(1.0, math.sqrt(width * height / least_pixels))
+        image.draft("L", (max(1, int(width / shrink)), max(1, int(height / shrink))))
+        orientation = exif.orientation(header.exif)
+        picture = Picture(np.asarray(image), cmyk=image.mode == "CMYK", orientation=orientation)
+        del image
+        yield page if further else None, picture, width
 
 
 def default_quality(picture: Picture) -> int:
@@ -96,26 +111,22 @@ def default_quality(picture: Picture) -> int:
 
 
 def encode(picture: Picture, quality: int | None) -> bytes:
-    pixels = to_8_bits(picture.pixels)
     if picture.format != "jpeg":
-        return _save(
-            _to_pillow(pixels),
-            quality=quality or _QUALITY,
-            icc_profile=picture.icc,
-            exif=EXIF_PREFIX + picture.exif if picture.exif else b"",
-            xmp=picture.xmp,
-            dpi=picture.dpi or (0, 0),
+        return jpeg_segments.with_extras(
+            _save(_to_pillow(picture.pixels), quality=quality or _QUALITY), picture, None
         )
     source = picture.encoding
-    data = jpeg_segments.with_extras(_like_source(picture, pixels, quality, optimise=False), source.extras)
+    data = jpeg_segments.with_extras(_like_source(picture, quality, optimise=False), picture, source.extras)
     if len(data) > MAX_JPEG_GROWTH * source.size_bytes and not source.progressive:
         # Fitted Huffman tables save a few percent, but double the time, so they are not the rule.
-        data = jpeg_segments.with_extras(_like_source(picture, pixels, quality, optimise=True), source.extras)
+        data = jpeg_segments.with_extras(
+            _like_source(picture, quality, optimise=True), picture, source.extras
+        )
     return data
 
 
-def _like_source(picture: Picture, pixels: np.ndarray, quality: int | None, optimise: bool) -> bytes:
-    source = picture.encoding
+def _like_source(picture: Picture, quality: int | None, optimise: bool) -> bytes:
+    source, pixels = picture.encoding, picture.pixels
     if source.sampling in _OPENCV_SAMPLINGS and picture.channels == 3:
         import cv2
 

@@ -1,98 +1,263 @@
-"""What a JPEG file holds beside its pixels: metadata segments, and whatever follows the picture."""
+"""The segments in which a JPEG file keeps its metadata."""
 
 from __future__ import annotations
 
+import hashlib
 import re
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from lumamark.files import exif
-from lumamark.files.picture import C2PA_PART, check_single
+from lumamark.files import embedded, exif, jpeg_trailer, photoshop
+from lumamark.files.limits import unsupported
+from lumamark.files.picture import C2PA_PART, Picture
 
-_START, _END, _SCAN, _COMMENT = b"\xff\xd8", b"\xff\xd9", 0xDA, 0xFE
-_MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")
-_ADOBE = re.compile(rb"\xff\xee..Adobe", re.DOTALL)  # names the colour transform, so it goes with the pixels
-_C2PA = re.compile(rb"\xff\xeb..JP", re.DOTALL)
-_INDEX = re.compile(rb"\xff\xe2..MPF\0", re.DOTALL)  # of the further pictures that follow the first
-_INDEX_HEADER_BYTES = 8
-_INDEX_ENTRIES_TAG = 0xB002
-_PREVIEW_CLASS = 1
-_AUXILIARY = re.compile(rb"hdr-gain-map|HDRGainMap|iso:ts:21496|apple:photo:20|pixeldatainfo|GDepth")
+_START = b"\xff\xd8"
+_APP0, _APP1, _APP2, _APP11, _APP13, _APP14, _COMMENT = 0xE0, 0xE1, 0xE2, 0xEB, 0xED, 0xEE, 0xFE
+_MAX_BODY_BYTES = 65533
+_JFIF, _ICC, _PHOTOSHOP = b"JFIF\0", b"ICC_PROFILE\0", b"Photoshop 3.0\0"
+_XMP, _MORE_XMP = b"http://ns.adobe.com/xap/1.0/\0", b"http://ns.adobe.com/xmp/extension/\0"
+_MORE_XMP_HEADER_BYTES = 40
+# The field of a Picture that each kind of segment belongs to.
+_FIELDS = {
+    (_APP0, _JFIF): "dpi",
+    (_APP1, exif.PREFIX[:5]): "exif",
+    (_APP1, _XMP): "xmp",
+    (_APP1, _MORE_XMP): "xmp",
+    (_APP2, _ICC): "icc",
+    (_APP13, _PHOTOSHOP): "iptc",
+    (_COMMENT, b""): "comment",
+}
+_CODINGS = {0xC3: "lossless JPEG", 0xCB: "lossless JPEG", 0xF7: "JPEG-LS"}
+_CODINGS |= dict.fromkeys([0xC5, 0xC6, 0xC7, 0xCD, 0xCE, 0xCF], "hierarchical JPEG")
+_CODINGS |= dict.fromkeys([0xC9, 0xCA], "arithmetic-coded JPEG")
+_GAIN_MAP_NOTICE = b"urn:iso:std:iso:ts:21496"
+_RDF_END = b"</rdf:RDF>"
+
+
+@dataclass(frozen=True)
+class Header:
+    """The segments before a file's first scan, and where that starts."""
+
+    segments: list[bytes]
+    scan: int
+
+    @staticmethod
+    def of(data: bytes) -> Header:
+        segments: list[bytes] = []
+        for marker, start, end in embedded.jpeg_markers(data):
+            if marker == embedded.SCAN:
+                return Header(segments, start)
+            segments.append(data[start:end])
+        raise ValueError("the file ends early")
+
+    @property
+    def _frame(self) -> bytes:
+        frames = [segment for segment in self.segments if segment[1] in embedded.FRAMES]
+        if not frames or len(set(frames)) > 1:
+            raise ValueError("it does not give one size")
+        return frames[0]
+
+    @property
+    def size(self) -> tuple[int, int]:
+        height, width = struct.unpack_from(">HH", self._frame, 5)
+        return width, height
+
+    @property
+    def exif(self) -> bytes | None:
+        return b"".join(body[1:] for body in _bodies(self.segments, _APP1, exif.PREFIX[:5])) or None
+
+    def check_supported(self) -> None:
+        marker, bits, channels = self._frame[1], self._frame[4], self._frame[9]
+        if marker in _CODINGS:
+            raise unsupported(_CODINGS[marker])
+        if bits == 12 or channels == 2:
+            raise unsupported(f"a JPEG with {channels} channels of {bits} bits")
+        if not self.size[1]:
+            raise unsupported("a JPEG whose height follows its pixels")
+
+    def bare(self, data: bytes) -> bytes:
+        """Return the file with only the segments that bear on decoding."""
+        needed = [each for each in self.segments if not _is_metadata(each) or _field(each) == "dpi"]
+        return b"".join([_START, *needed, memoryview(data)[self.scan :]])
 
 
 @dataclass(frozen=True)
 class Extras:
-    """The bytes to carry over."""
+    """The bytes to carry over, and what they say."""
 
     segments: list[bytes]
-    trailer: bytes  # an HDR gain map, a depth map, a motion photo's video or a maker's own data
+    trailer: jpeg_trailer.Trailer
+    metadata: dict[str, Any]
+    own_parts: tuple[str, ...]
     left_out: tuple[str, ...]
 
 
-def _header(data: bytes) -> tuple[list[bytes], int]:
-    """Return the segments before the first scan, and where that starts."""
-    segments: list[bytes] = []
-    start = len(_START)
-    while marker := _MARKER.search(data, start):
-        if data[marker.start() + 1] == _SCAN:
-            return segments, marker.start()
-        start = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2], "big")
-        segments.append(data[marker.start() : start])
-    raise ValueError("the file ends early")
-
-
 def _is_metadata(segment: bytes) -> bool:
-    return (segment[1] >> 4 == 0xE or segment[1] == _COMMENT) and not _ADOBE.match(segment)
+    # Adobe's segment names the colour transform, so it goes with the pixels.
+    is_adobe = segment[1] == _APP14 and segment.startswith(b"Adobe", 4)
+    return (segment[1] >> 4 == 0xE or segment[1] == _COMMENT) and not is_adobe
 
 
-def _entries(index: bytes) -> tuple[struct.Struct, bytes]:
-    """Return the layout (type, size, offset, dependants) and the bytes of an index's entries."""
-    tags = exif.parse(index[_INDEX_HEADER_BYTES:])
-    return struct.Struct(f"{tags.endian or '>'}4I"), tags.get(_INDEX_ENTRIES_TAG, b"")
+def _field(segment: bytes) -> str | None:
+    matching = (
+        name
+        for (marker, start), name in _FIELDS.items()
+        if marker == segment[1] and segment.startswith(start, 4)
+    )
+    return next(matching, None)
 
 
-def read_extras(data: bytes) -> Extras:
-    """Collect a file's extras. A stereo pair or a burst is refused, and an unmarked preview left out."""
-    header, scan = _header(data)
-    end = data.find(_END, scan)
-    trailer = data[end + len(_END) :] if end >= 0 else b""
-    segments = [segment for segment in header if _is_metadata(segment) and not _C2PA.match(segment)]
-    left_out = [C2PA_PART] if any(map(_C2PA.match, header)) else []
-    index = next(filter(_INDEX.match, segments), None)
-    if index:
-        layout, entries = _entries(index)
-        further = list(layout.iter_unpack(entries))[1:] if _START in trailer else []
-        if all(kind >> 16 & 0xFF == _PREVIEW_CLASS for kind, *_ in further):
-            segments.remove(index)
-            if further:
-                trailer = b""
-                left_out.append("its embedded preview")
-        elif _AUXILIARY.search(trailer):
-            # Until the file is written again, offsets count from the trailer's start.
-            base = data.index(index) + _INDEX_HEADER_BYTES
-            segments[segments.index(index)] = _moved(index, base - (len(data) - len(trailer)), 0)
+def _bodies(segments: list[bytes], marker: int, start: bytes) -> list[bytes]:
+    return [each[4 + len(start) :] for each in segments if each[1] == marker and each.startswith(start, 4)]
+
+
+def _part(segment: bytes) -> str:
+    """Name a segment that belongs to no field."""
+    if segment[1] == _APP11 and segment.startswith(b"JP", 4):
+        return "its JPEG XT or JUMBF boxes"
+    name = re.match(rb"[A-Za-z][\w ]{2,19}", segment[4:24])
+    return f"its APP{segment[1] - _APP0} segment" + (f" ({name[0][:4].decode().strip()})" if name else "")
+
+
+def further_frames(data: bytes, header: Header) -> list[bytes]:
+    """Return the other pictures of a stereo pair or a burst."""
+    index = next(filter(jpeg_trailer.is_index, header.segments), None)
+    return jpeg_trailer.further_frames(data, header.segments, _rest(data, header)[1]) if index else []
+
+
+def _rest(data: bytes, header: Header) -> tuple[list[bytes], int]:
+    """Return the segments between and after the scans, and where the picture ends."""
+    segments, last = [], len(data)
+    for marker, start, end in embedded.jpeg_markers(data, header.scan - 2):
+        segments.append(data[start:end])
+        last = end if marker == embedded.END else last
+    return segments, last
+
+
+def read_extras(data: bytes, header: Header) -> Extras:
+    """Collect a file's extras. A stereo pair or a burst is refused, and an unmarked copy left out."""
+    later, end = _rest(data, header)
+    side = max(header.size)
+    trailer = jpeg_trailer.read(data, header.segments, end, side)
+    segments = [segment for segment in header.segments + later if _is_metadata(segment)]
+    metadata = _metadata(segments)
+    groups: dict[str, list[bytes]] = {}
+    for segment in segments:
+        if _field(segment) == "iptc":
+            groups.setdefault(photoshop.PART, []).append(segment)
+        elif not (
+            _field(segment) or jpeg_trailer.is_index(segment) or segment.startswith(_GAIN_MAP_NOTICE, 4)
+        ):
+            groups.setdefault(_part(segment), []).append(segment)
+    own, left_out, dropped = [], [], set()
+    for part, members in groups.items():
+        whole = b"".join(members)
+        if members[0][1] == _APP11 and members[0].startswith(b"JP", 4):  # they sign or extend the old pixels
+            left_out.append(C2PA_PART if b"jumdc2pa" in whole else part)
+        elif embedded.holds_copy(whole, side):
+            left_out.append(f"{part}, with a large preview in it")
         else:
-            check_single(1 + len(further))
-    return Extras(segments, trailer, tuple(left_out))
+            resources = b"".join(_bodies(members, _APP13, _PHOTOSHOP))
+            own += [part] * (part != photoshop.PART or photoshop.has_more_than_iptc(resources))
+            continue
+        dropped.update(members)
+    segments = [segment for segment in segments if segment not in dropped]
+    return Extras(segments, trailer, metadata, (*own, *trailer.own_parts), (*left_out, *trailer.left_out))
 
 
-def _moved(index: bytes, shift: int, first_size: int) -> bytes:
-    layout, entries = _entries(index)
-    (kind, _, _, dependants), *further = layout.iter_unpack(entries)
-    moved = [layout.pack(kind, first_size, 0, dependants)]
-    moved += [layout.pack(kind, size, offset + shift, rest) for kind, size, offset, rest in further]
-    return index.replace(entries, b"".join(moved))
+def _metadata(segments: list[bytes]) -> dict[str, Any]:
+    tags = Header(segments, 0).exif
+    dpi = None
+    for body in _bodies(segments, _APP0, _JFIF)[:1]:
+        unit, across, down = struct.unpack_from(">2xBHH", body.ljust(7, b"\0"))
+        dpi = exif.dpi_of(across, down, {1: 1, 2: 1 / exif.CM_PER_INCH}.get(unit))
+    xmp = next(iter(_bodies(segments, _APP1, _XMP)), b"")
+    more = b"".join(body[_MORE_XMP_HEADER_BYTES:] for body in sorted(_bodies(segments, _APP1, _MORE_XMP)))
+    return {
+        "dpi": dpi or exif.resolution(tags),
+        "exif": tags,
+        "xmp": _joined_xmp(xmp, more) or None,
+        "icc": b"".join(body[2:] for body in sorted(_bodies(segments, _APP2, _ICC))) or None,
+        "iptc": photoshop.iptc(b"".join(_bodies(segments, _APP13, _PHOTOSHOP))) or None,
+        "comment": b"\n".join(_bodies(segments, _COMMENT, b"")) or None,
+    }
 
 
-def with_extras(plain: bytes, extras: Extras) -> bytes:
+def _joined_xmp(xmp: bytes, more: bytes) -> bytes:
+    """Return one packet with the properties of both, since only JPEG splits XMP."""
+    start, end = more.find(b"<rdf:Description"), more.rfind(_RDF_END)
+    if not 0 <= start < end or _RDF_END not in xmp:
+        return xmp or more
+    xmp = re.sub(rb"\s\w+:HasExtendedXMP=(\"\w*\"|'\w*')|<(\w+:HasExtendedXMP)>\w*</\2>", b"", xmp)
+    if not re.search(
+        rb"<rdf:Description(\s+(xmlns:|rdf:about)\S+)*\s+(?!xmlns:|rdf:about)\w|<(?!rdf:|x:)\w+:", xmp
+    ):
+        return more  # the first packet only pointed to it
+    return xmp.replace(_RDF_END, more[start:end] + _RDF_END, 1)
+
+
+def with_extras(plain: bytes, picture: Picture, extras: Extras | None) -> bytes:
     """Replace the metadata of a freshly encoded file."""
-    header, scan = _header(plain)
-    parts: list[bytes | memoryview] = [_START, *extras.segments]
-    parts += [segment for segment in header if not _is_metadata(segment)]
-    parts.append(memoryview(plain)[scan:])
-    size = sum(map(len, parts))
-    for place, segment in enumerate(extras.segments, 1):
-        if _INDEX.match(segment):
-            base = sum(map(len, parts[:place])) + _INDEX_HEADER_BYTES
-            parts[place] = _moved(segment, size - base, size)
-    return b"".join([*parts, extras.trailer])
+    header = Header.of(plain)
+    if extras:
+        segments, stored = extras.segments, extras.metadata
+    else:  # JFIF would declare a CMYK picture to be YCbCr
+        segments, stored = [] if picture.cmyk else list(_written("dpi", None, [])), {}
+    for name, value in picture.metadata().items():
+        old = [segment for segment in segments if _field(segment) == name]
+        if (value != stored.get(name) or (name == "iptc" and not old)) and name in _FIELDS.values():
+            place = segments.index(old[0]) if old else 0 if name == "dpi" else len(segments)
+            others = [segment for segment in segments if _field(segment) != name]
+            segments = [*others[:place], *_written(name, value, old), *others[place:]]
+    coding = [segment for segment in header.segments if not _is_metadata(segment)]
+    parts: list[bytes | memoryview] = [_START, *segments, *coding, memoryview(plain)[header.scan :]]
+    return b"".join(extras.trailer.after(parts) if extras else parts)
+
+
+def _segment(marker: int, body: bytes) -> bytes:
+    return struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body
+
+
+def _pieces(value: bytes, header_bytes: int) -> list[tuple[int, bytes]]:
+    step = _MAX_BODY_BYTES - header_bytes
+    return [(start, value[start : start + step]) for start in range(0, len(value), step)]
+
+
+def _written(name: str, value: Any, old: list[bytes]) -> Iterator[bytes]:
+    """Yield the segments for one field of a Picture, in place of the `old` ones."""
+    if name == "dpi":
+        density = (1, *(min(max(1, round(each)), 0xFFFF) for each in value)) if value else (0, 1, 1)
+        yield _segment(_APP0, _JFIF + struct.pack(">BBBHHH", 1, 1, *density, 0))
+    elif name == "iptc":
+        block = photoshop.with_iptc(b"".join(_bodies(old, _APP13, _PHOTOSHOP)), value)
+        yield from (_segment(_APP13, _PHOTOSHOP + piece) for _, piece in _pieces(block, len(_PHOTOSHOP)))
+    elif not value:
+        return
+    elif name == "exif":
+        yield _segment(_APP1, exif.PREFIX + value)
+    elif name == "icc":
+        pieces = _pieces(value, len(_ICC) + 2)
+        for number, (_, piece) in enumerate(pieces, 1):
+            yield _segment(_APP2, _ICC + bytes([number, len(pieces)]) + piece)
+    elif name == "comment":
+        yield from (_segment(_COMMENT, piece) for _, piece in _pieces(value, 0))
+    elif len(_XMP + value) <= _MAX_BODY_BYTES:
+        yield _segment(_APP1, _XMP + value)
+    else:
+        yield from _extended_xmp(re.sub(rb"<\?xpacket[^>]*>", b"", value).strip())
+
+
+def _extended_xmp(xmp: bytes) -> Iterator[bytes]:
+    """Yield a packet that is too large for one segment, as part 3 of the XMP standard lays it out."""
+    name = hashlib.md5(xmp, usedforsecurity=False).hexdigest().upper().encode()
+    pointer = (
+        b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+        b'<rdf:Description rdf:about="" xmlns:xmpNote="http://ns.adobe.com/xmp/note/" '
+        b'xmpNote:HasExtendedXMP="%s"/></rdf:RDF></x:xmpmeta>' % name
+    )
+    fits = len(_XMP + xmp) <= _MAX_BODY_BYTES  # now that its padding is gone
+    yield _segment(_APP1, _XMP + (xmp if fits else pointer))
+    for start, piece in [] if fits else _pieces(xmp, len(_MORE_XMP) + _MORE_XMP_HEADER_BYTES):
+        yield _segment(_APP1, _MORE_XMP + name + struct.pack(">II", len(xmp), start) + piece)

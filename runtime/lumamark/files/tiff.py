@@ -1,92 +1,305 @@
-"""TIFF: libvips codes the pixels, and Pillow writes the directory, since libvips drops EXIF tags."""
+"""TIFF and BigTIFF: tifffile decodes the pixels, and every describing tag is carried over byte for byte."""
 
 from __future__ import annotations
 
 import io
-import struct
+import itertools
+import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from PIL import Image, TiffTags
-from PIL.ExifTags import IFD, Base
-from PIL.TiffImagePlugin import ImageFileDirectory_v2
+import imagecodecs
+import numpy as np
+import tifffile
 
-from lumamark.files import exif, vips
-from lumamark.files.picture import C2PA_PART, EXIF_PREFIX, Picture
+from lumamark.cores import codec_threads
+from lumamark.errors import FileError
+from lumamark.files import embedded, exif, ifd, logs, photoshop
+from lumamark.files.limits import MAX_PAGES, check_pages, check_single, check_size, unsupported
+from lumamark.files.picture import C2PA_PART, ExtraChannels, Picture, rescaled, unpremultiplied
 
-_HEADER_BYTES = 8
+_WIDTH, _HEIGHT, _BITS, _COMPRESSION, _PHOTOMETRIC = 256, 257, 258, 259, 262
+_STRIP_OFFSETS, _SAMPLES, _STRIP_ROWS, _STRIP_SIZES, _PLANAR = 273, 277, 278, 279, 284
+_PREDICTOR, _INK_SET, _EXTRA_SAMPLES = 317, 332, 338
+_XMP, _IPTC, _PHOTOSHOP, _ICC, _DNG_VERSION = 700, 33723, 34377, 34675, 50706
+_RANGE_TAGS = {280, 281, 340, 341}  # they hold only for the same samples
 # The tags that say how pixels are stored, or that point into the file.
 _STORAGE_TAGS = {
-    *(254, 255, 256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 280, 281, 284, 288, 289, 292, 293),
-    *(317, 320, 322, 323, 324, 325, 330, 338, 339, 340, 341, 347, *range(512, 522), 529, 530, 532),
+    *(
+        254,
+        255,
+        _WIDTH,
+        _HEIGHT,
+        _BITS,
+        _COMPRESSION,
+        _PHOTOMETRIC,
+        266,
+        _STRIP_OFFSETS,
+        _SAMPLES,
+        _STRIP_ROWS,
+    ),
+    *(_STRIP_SIZES, _PLANAR, 288, 289, 292, 293, _PREDICTOR, 320, 322, 323, 324, 325, 330, _EXTRA_SAMPLES),
+    *(339, 347, 400, *range(512, 522), 529, 530, 532, 32997, 32998, 50674, _DNG_VERSION),
 }
-_LAYERS_TAG, _C2PA_TAG = 37724, 52545
-_LEFT_OUT = {_LAYERS_TAG: "its Photoshop layers", _C2PA_TAG: C2PA_PART}
-_NOT_EXIF = {*_STORAGE_TAGS, *_LEFT_OUT, Base.InterColorProfile, Base.XMLPacket}
-_TIFF_ONLY = {Base.IPTCNAA, Base.ImageResources}
-_COMPRESSIONS = {1: "none", 5: "lzw", 32773: "packbits"}  # any other becomes deflate, never a lossy one
+_LEFT_OUT = {37724: "its Photoshop layers", 52545: C2PA_PART}
+_NOT_EXIF = {*_STORAGE_TAGS, *_RANGE_TAGS, *_LEFT_OUT, _XMP, _IPTC, _PHOTOSHOP, _ICC}
+_NONE, _LZW, _OLD_JPEG, _JPEG, _DEFLATE, _PACKBITS = 1, 5, 6, 7, 8, 32773
+_FAX = (2, 3, 4)
+_WHITE_IS_0, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6
+_COLOURS = {_WHITE_IS_0: 1, _GREY: 1, _RGB: 3, _PALETTE: 1, _CMYK: 4, _YCBCR: 3}
+_RAW = (32803, 34892)  # a sensor's mosaic, and its values before any colour processing
+_REDUCED, _MASK = 1, 4
+_PREMULTIPLIED, _ALPHA = 1, 2
+_STRIP_BYTES = 1 << 18
+_DEFLATE_LEVEL = 5
 
 
 @dataclass(frozen=True)
 class _Encoding:
-    compression: str
-    tags: bytes
+    compression: int = _DEFLATE
+    big: bool = False
+    photoshop: bytes = b""
+    ranges: ifd.Directory | None = None
 
 
-def _directory(data: bytes) -> Image.Exif:
-    tags = Image.Exif()
-    tags.load_from_fp(io.BytesIO(data))
-    return tags
+def size(data: bytes) -> tuple[int, int]:
+    layout = ifd.Layout.of(data)
+    sides = {_WIDTH: 0, _HEIGHT: 0}
+    for tag, _, length, slot in layout.entries(data, layout.first_directory(data)):
+        if tag in sides and length <= layout.offset.size:
+            sides[tag] = int.from_bytes(
+                data[slot : slot + length], "little" if layout.order == "<" else "big"
+            )
+    return sides[_WIDTH], sides[_HEIGHT]
 
 
-def _describing(tags: Image.Exif, without: set[int]) -> Image.Exif:
-    """Copy tags, with the directories that they point to."""
-    copy = Image.Exif()
-    for tag in tags.keys() - without:
-        copy[tag] = dict(tags.get_ifd(tag)) if tag in (IFD.Exif, IFD.GPSInfo) else tags[tag]
-    if IFD.Interop in copy.get(IFD.Exif, ()):
-        copy[IFD.Exif][IFD.Interop] = tags.get_ifd(IFD.Interop)
-    return copy
+@contextmanager
+def _opened(data: bytes) -> Iterator[list[tifffile.TiffPage]]:
+    """Yield every picture of a file, those in sub-directories too."""
+    with logs.muted("tifffile"):
+        file = tifffile.TiffFile(io.BytesIO(data), is_lsm=False, is_ndpi=False, is_scanimage=False)
+        nested = (
+            each.aspage() for page in file.pages for each in (page, *itertools.islice(page.pages or (), 64))
+        )
+        pages = list(itertools.islice(nested, MAX_PAGES + 1))
+    with file:
+        check_pages(len(pages))
+        if not pages or not pages[0].imagewidth * pages[0].imagelength:
+            raise ValueError("it holds no picture")
+        yield [page for page in pages if page.imagewidth]
 
 
-def decode(data: bytes) -> Picture:
-    with vips.errors():
-        picture = vips.to_picture(vips.load("tiffload_buffer", data), "tiff")
-    tags = _directory(data)
-    portable = _describing(tags, _NOT_EXIF | _TIFF_ONLY).tobytes().removeprefix(EXIF_PREFIX)
-    return replace(
-        picture,
-        exif=portable,
-        orientation=exif.orientation(portable),
-        encoding=_Encoding(
-            _COMPRESSIONS.get(tags.get(Base.Compression, 1), "deflate"),
-            _describing(tags, _NOT_EXIF).tobytes(),
-        ),
-        left_out=tuple(part for tag, part in _LEFT_OUT.items() if tag in tags),
+def _is_page(page: tifffile.TiffPage, first: tifffile.TiffPage) -> bool:
+    """Whether it is a picture in its own right, and not a mask or a smaller copy of another."""
+    smaller = page.subfiletype & _REDUCED and page.imagewidth < first.imagewidth
+    return page is first or not (smaller or page.subfiletype & _MASK)
+
+
+def _is_raw(data: bytes, pages: list[tifffile.TiffPage]) -> bool:
+    return (
+        data[8:10] == b"CR"
+        or _DNG_VERSION in pages[0].tags
+        or any(page.photometric in _RAW for page in pages)
     )
 
 
+def frames(data: bytes, max_pixels: int) -> Iterator[tuple[int | None, Picture]]:
+    with _opened(data) as pages:
+        if _is_raw(data, pages):
+            raise unsupported("a camera's raw file")
+        wanted = [page for page in pages if _is_page(page, pages[0])]
+        for number, page in enumerate(wanted, 1):
+            turn = page.tags.valueof(exif.ORIENTATION)
+            orientation = int(turn) if turn in range(1, 9) else 1
+            yield (
+                number if len(wanted) > 1 else None,
+                replace(_pixels(data, page, max_pixels), orientation=orientation),
+            )
+
+
+def decode(data: bytes, max_pixels: int) -> Picture:
+    with _opened(data) as pages:
+        first = pages[0]
+        if _is_raw(data, pages):
+            raise unsupported("a camera's raw file")
+        count = sum(_is_page(page, first) for page in pages)
+        if count > 1 and first.subfiletype & _REDUCED:
+            raise FileError("its first picture is only a preview of another; convert that one to PNG first")
+        check_single(count)
+        if any(page.subfiletype & _MASK for page in pages[1:]):
+            raise unsupported("a TIFF with a separate transparency mask")
+        picture = _pixels(data, first, max_pixels)
+    tags = ifd.read(data)
+    resources, compression = tags.value(_PHOTOSHOP) or b"", int(first.compression)
+    left_out = [part for tag, part in _LEFT_OUT.items() if tag in tags.fields]
+    left_out += ["its reduced copies"] * (len(pages) > 1) + ["its damaged tags"] * bool(tags.unread)
+    left_out += [
+        f"the directory in its tag {tag}"
+        for tag, each in tags.without(_STORAGE_TAGS).fields.items()
+        if each.type in ifd.POINTER_TYPES
+    ]
+    iptc = (tags.value(_IPTC) or photoshop.iptc(resources)) or None
+    if embedded.holds_copy(resources, max(picture.pixels.shape[:2])):
+        resources = b""
+        left_out.append(f"{photoshop.PART}, which hold a large preview")
+    describing = tags.without(_NOT_EXIF)
+    portable = ifd.to_exif(describing) if describing.fields or describing.children else None
+    as_stored = first.bitspersample in (8, 16) and first.photometric in (_GREY, _RGB, _CMYK)
+    return replace(
+        picture,
+        orientation=exif.orientation(portable),
+        icc=tags.value(_ICC),
+        exif=portable,
+        xmp=tags.value(_XMP),
+        dpi=exif.resolution(portable),
+        iptc=iptc,
+        encoding=_Encoding(
+            compression if compression in (_NONE, _LZW, _PACKBITS) else _DEFLATE,
+            tags.layout.big,
+            resources,
+            tags.without(set(tags.fields) - _RANGE_TAGS) if as_stored else None,
+        ),
+        own_parts=(photoshop.PART,) * photoshop.has_more_than_iptc(resources),
+        left_out=tuple(left_out),
+    )
+
+
+def _check_page(data: bytes, page: tifffile.TiffPage, max_pixels: int) -> None:
+    def name(code: object) -> str:
+        return str(getattr(code, "name", code))
+
+    check_size(page.imagewidth, page.imagelength, max_pixels)
+    if page.photometric not in _COLOURS or page.tags.valueof(_INK_SET, 1) != 1:
+        space = name(page.photometric) if page.photometric != _CMYK else "of inks other than CMYK"
+        raise unsupported(f"a TIFF in the colour space {space}")
+    if page.sampleformat not in (1, 4) or np.max(page.bitspersample) > 16:
+        kind = {1: "unsigned", 2: "signed", 3: "floating-point"}.get(page.sampleformat, "complex")
+        raise unsupported(f"a TIFF with {kind} samples of {page.bitspersample} bits")
+    if page.imagedepth > 1 or page.samplesperpixel < _COLOURS[page.photometric]:
+        raise unsupported(f"a TIFF of {page.imagedepth} slices and {page.samplesperpixel} channels")
+    if page.compression not in (*_FAX, _OLD_JPEG) and page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        raise unsupported(f"a TIFF with the compression {name(page.compression)}")
+    pixel_bytes = page.samplesperpixel * (1 + (np.max(page.bitspersample) > 8))
+    # A strip or tile is decoded beside the picture, and a tile may be the larger.
+    share = math.prod(page.chunks) * codec_threads() / max(1, page.size)
+    plain = (
+        page.photometric in (_GREY, _RGB, _CMYK) and page.bitspersample in (8, 16) and page.planarconfig == 1
+    )
+    copies = 1 + (min(share, max(1, share / codec_threads())) if share > 0.1 else 0)
+    copies += (
+        0 if plain and page.extrasamples in ((), (_ALPHA,)) else 3 if page.photometric == _PALETTE else 1.5
+    )
+    check_size(page.imagewidth, page.imagelength, max_pixels, float(pixel_bytes * copies))
+    ends = [start + length for start, length in zip(page.dataoffsets, page.databytecounts, strict=False)]
+    if len(ends) < math.prod(page.chunked) or max(ends) > len(data):
+        raise ValueError("the file ends early")
+
+
+def _pixels(data: bytes, page: tifffile.TiffPage, max_pixels: int) -> Picture:
+    _check_page(data, page, max_pixels)
+    if page.compression in (*_FAX, _OLD_JPEG) or (page.photometric == _YCBCR and page.compression != _JPEG):
+        return Picture(_through_libtiff(data, page), "tiff")
+    with logs.muted("tifffile"):
+        planes = page.asarray(squeeze=False, maxworkers=codec_threads()).reshape(page.shaped)[:, 0]
+    samples = planes[0] if len(planes) == 1 else planes[..., 0].transpose(1, 2, 0)
+    samples = samples.view(np.uint8) if samples.dtype == np.bool_ else samples
+    bits = 8 if isinstance(page.bitspersample, tuple) else page.bitspersample  # 5, 6 and 5 come stretched
+    count, depth = _COLOURS[page.photometric], 16 if bits > 8 else 8
+    # A channel that no tag explains is alpha where it is the only further one, as in viewers.
+    further = samples.shape[2] - count
+    kinds = [*map(int, page.extrasamples), *[_ALPHA if further == 1 else 0] * further][:further]
+    if page.photometric == _PALETTE:
+        table = np.asarray(page.colormap).reshape(3, -1).T
+        table = (
+            table.astype(np.uint16) if depth == 16 else (table >> 8 * (table.max() > 255)).astype(np.uint8)
+        )
+        colour, rest = table[samples[..., 0]], rescaled(samples[..., 1:], bits, depth)
+        samples, count = np.dstack([colour, rest]) if further else colour, 3
+    else:
+        samples = rescaled(samples, bits, depth)
+    if page.photometric == _WHITE_IS_0:
+        np.invert(samples[..., 0], out=samples[..., 0])
+    picture = _split(samples, count, kinds)
+    return replace(picture, bit_depth=bits if 8 < bits < 16 else None)
+
+
+def _split(samples: np.ndarray, count: int, kinds: list[int]) -> Picture:
+    """Part `count` colours and their alpha from the other channels, whose `kinds` are given."""
+    cmyk, shown, extra = count == 4, list(range(count)), None
+    changes: tuple[str, ...] = ()
+    alpha = next((place for place, kind in enumerate(kinds) if kind and not cmyk), None)
+    if alpha is not None:
+        shown.append(count + alpha)
+    if others := [place for place in range(samples.shape[2]) if place not in shown]:
+        extra = ExtraChannels(
+            samples.take(others, 2), tuple(min(kinds[place - count], _ALPHA) for place in others)
+        )
+        samples = samples.take(shown, 2)
+    if alpha is not None and kinds[alpha] == _PREMULTIPLIED:
+        samples, changes = unpremultiplied(samples), ("its alpha is no longer premultiplied",)
+    pixels = np.ascontiguousarray(samples[..., 0] if samples.shape[2] == 1 else samples)
+    return Picture(pixels, "tiff", cmyk, extra=extra, changes=changes)
+
+
+def _through_libtiff(data: bytes, page: tifffile.TiffPage) -> np.ndarray:
+    """Decode the old kinds that tifffile does not, or not in every version: fax, and subsampled YCbCr."""
+    layout = ifd.Layout.of(data)
+    header = layout.header(page.offset)
+    with logs.muted("imagecodecs"):
+        rgba = imagecodecs.tiff_decode(header + data[len(header) :], asrgb=True)
+    # libtiff mirrors as the orientation says, but never transposes.
+    turn = page.tags.valueof(exif.ORIENTATION, 1)
+    rgba = rgba[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
+    return np.ascontiguousarray(rgba[..., :3] if page.samplesperpixel > 1 else rgba[..., 0])
+
+
 def encode(picture: Picture, quality: int | None) -> bytes:
-    source = picture.encoding if picture.format == "tiff" else _Encoding("deflate", picture.exif or b"")
-    with vips.errors():
-        plain = vips.from_picture(picture).tiffsave_buffer(compression=source.compression, resunit="inch")
-    tags = _directory(plain)
-    for made_up in (Base.Orientation, Base.XResolution, Base.YResolution, Base.ResolutionUnit):
-        if picture.format == "tiff" or not picture.dpi:
-            tags.pop(made_up, None)
-    tags.update(_describing(exif.parse(source.tags), _NOT_EXIF))
-    if picture.icc:
-        tags[Base.InterColorProfile] = picture.icc
-    if picture.xmp:
-        tags[Base.XMLPacket] = picture.xmp
-    return _with_directory(plain, tags)
+    source = picture.encoding if picture.format == "tiff" and picture.encoding else _Encoding()
+    tags = ifd.read(picture.exif or b"").without(_NOT_EXIF)
+    layout = tags.layout = ifd.Layout(tags.layout.order, source.big)
+    samples = np.atleast_3d(picture.pixels)
+    kinds = (_ALPHA,) * picture.has_alpha
+    if picture.extra:
+        samples, kinds = np.dstack([samples, picture.extra.samples]), kinds + picture.extra.kinds
+    height, width, channels = samples.shape
+    rows = min(height, max(1, _STRIP_BYTES // samples[0].nbytes))
+    with ThreadPoolExecutor(codec_threads(), "lumamark") as pool:
+        bands = (samples[top : top + rows] for top in range(0, height, rows))
+        strips = list(pool.map(lambda band: _strip(band, source.compression, layout.order), bands))
+    *offsets, end = itertools.accumulate(map(len, strips), initial=len(layout.header(0)))
+    shorts = {
+        _BITS: [8 * samples.itemsize] * channels,
+        _COMPRESSION: [source.compression],
+        _PHOTOMETRIC: [_CMYK if picture.cmyk else _GREY if picture.channels <= 2 else _RGB],
+        _SAMPLES: [channels],
+        _PLANAR: [1],
+        _PREDICTOR: [2] * (source.compression in (_LZW, _DEFLATE)),
+        _EXTRA_SAMPLES: list(kinds),
+    }
+    longs = {_WIDTH: [width], _HEIGHT: [height], _STRIP_ROWS: [rows], _STRIP_OFFSETS: offsets}
+    longs[_STRIP_SIZES] = [len(strip) for strip in strips]
+    for type, numbers in ((ifd.SHORT, shorts), (ifd.LONG, longs)):
+        tags.fields |= {tag: layout.field(type, *values) for tag, values in numbers.items() if values}
+    if source.ranges and source.ranges.layout.order == layout.order:
+        tags.fields |= source.ranges.fields
+    iptc = picture.iptc and picture.iptc + bytes(-len(picture.iptc) % 4)  # typed LONG, as Photoshop has it
+    blocks = [(_ICC, ifd.UNDEFINED, picture.icc), (_XMP, ifd.BYTE, picture.xmp), (_IPTC, ifd.LONG, iptc)]
+    blocks.append((_PHOTOSHOP, ifd.BYTE, source.photoshop))
+    tags.fields |= {tag: ifd.Field(type, value) for tag, type, value in blocks if value}
+    start = end + end % 2
+    return b"".join([layout.header(start), *strips, bytes(end % 2), ifd.write(tags, start)])
 
 
-def _with_directory(plain: bytes, tags: Image.Exif) -> bytes:
-    """Put a new directory between a file's header and its strips."""
-    directory = ImageFileDirectory_v2(plain[:_HEADER_BYTES])
-    directory.update(tags)
-    # Pillow adds the end of the directory to these offsets.
-    directory[Base.StripOffsets] = tuple(offset - _HEADER_BYTES for offset in directory[Base.StripOffsets])
-    directory.tagtype[Base.StripOffsets] = TiffTags.LONG
-    header = plain[:4] + struct.pack(f"{tags.endian}I", _HEADER_BYTES)
-    return b"".join([header, directory.tobytes(_HEADER_BYTES), memoryview(plain)[_HEADER_BYTES:]])
+def _strip(band: np.ndarray, compression: int, order: str) -> bytes:
+    if compression in (_LZW, _DEFLATE):
+        band = np.concatenate([band[:, :1], band[:, 1:] - band[:, :-1]], axis=1)
+    rows = np.ascontiguousarray(band, f"{order}u{band.itemsize}").reshape(len(band), -1).view(np.uint8)
+    if compression == _PACKBITS:
+        return bytes(imagecodecs.packbits_encode(rows, axis=-1))
+    if compression == _LZW:
+        return bytes(imagecodecs.lzw_encode(rows.tobytes()))
+    return bytes(
+        imagecodecs.deflate_encode(rows.tobytes(), _DEFLATE_LEVEL) if compression == _DEFLATE else rows
+    )

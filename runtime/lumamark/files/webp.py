@@ -1,46 +1,89 @@
-"""WebP, through Pillow."""
+"""WebP. Pillow writes it, but decodes even a still picture as an animation, in five times the memory."""
 
 from __future__ import annotations
 
 import io
+import struct
 from collections.abc import Iterator
 
+import imagecodecs
 import numpy as np
-from PIL import Image
-from PIL.WebPImagePlugin import WebPImageFile
+from PIL import Image, WebPImagePlugin
 
-from lumamark.files import exif
-from lumamark.files.picture import C2PA_PART, EXIF_PREFIX, Picture, check_single, check_size, to_8_bits
+from lumamark.files import animation, exif
+from lumamark.files.limits import check_single, check_size
+from lumamark.files.picture import C2PA_PART, Picture
 
 _QUALITY = 90  # a WebP file does not record the quality that made it
 _LOSSLESS_EFFORT = 30
+_KNOWN_CHUNKS = {b"VP8 ", b"VP8L", b"VP8X", b"ALPH", b"ANIM", b"ANMF", b"ICCP", b"EXIF", b"XMP ", b"C2PA"}
+_FRAME_HEADER_BYTES = 16
 
 
-def _chunk_types(data: bytes) -> Iterator[bytes]:
-    start = 12
-    while start < len(data):
-        yield data[start : start + 4]
+def _chunks(data: bytes) -> list[tuple[bytes, memoryview]]:
+    start, end, chunks = 12, 8 + int.from_bytes(data[4:8], "little"), []
+    while start + 8 <= end:
         length = int.from_bytes(data[start + 4 : start + 8], "little")
+        if start + 8 + length > len(data):
+            raise ValueError("the file ends early")
+        chunks.append((data[start : start + 4], memoryview(data)[start + 8 : start + 8 + length]))
         start += 8 + length + length % 2
+    return chunks
 
 
-def decode(data: bytes) -> Picture:
-    if data[12:16] == b"VP8X":  # the only kind whose canvas can be much past the limit
-        check_size(*(int.from_bytes(data[start : start + 3], "little") + 1 for start in (24, 27)))
-    image = WebPImageFile(io.BytesIO(data))
-    check_size(*image.size)
-    check_single(image.n_frames)
-    tags = image.info.get("exif", b"").removeprefix(EXIF_PREFIX) or None
-    chunks = set(_chunk_types(data))
+def _size(kind: bytes, body: memoryview) -> tuple[int, int]:
+    if kind == b"VP8X":
+        return int.from_bytes(body[4:7], "little") + 1, int.from_bytes(body[7:10], "little") + 1
+    if kind == b"VP8L":
+        (bits,) = struct.unpack_from("<I", body, 1)
+        return (bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1
+    width, height = struct.unpack_from("<HH", body, 6)
+    return width & 0x3FFF, height & 0x3FFF
+
+
+def _animation(data: bytes, chunks: list[tuple[bytes, memoryview]], max_pixels: int) -> Image.Image:
+    check_size(*_size(*chunks[0]), max_pixels, animation.BYTES_PER_PIXEL)
+    return WebPImagePlugin.WebPImageFile(io.BytesIO(data))
+
+
+def frames(data: bytes, max_pixels: int) -> Iterator[tuple[int | None, Picture]]:
+    chunks = _chunks(data)
+    if b"ANMF" in dict(chunks):
+        yield from animation.sample(_animation(data, chunks, max_pixels), max_pixels)
+    else:
+        yield None, decode(data, max_pixels)
+
+
+def decode(data: bytes, max_pixels: int) -> Picture:
+    if data[12:16] == b"VP8X":  # before anything else is checked, so that the cause is named
+        check_size(*_size(b"VP8X", memoryview(data)[20:30]), max_pixels)
+    chunks = _chunks(data)
+    found = dict(chunks)
+    check_single(sum(kind == b"ANMF" for kind, _ in chunks))
+    for kind in found.keys() & {b"VP8 ", b"VP8L"}:
+        check_size(*_size(kind, found[kind]), max_pixels)
+    if b"ANMF" in found:
+        pixels = animation.pixels_of(_animation(data, chunks, max_pixels))
+    else:
+        pixels = imagecodecs.webp_decode(data)
+    icc, tags, xmp = (bytes(found.get(kind, b"")) for kind in (b"ICCP", b"EXIF", b"XMP "))
+    tags = tags.removeprefix(exif.PREFIX)
+    parts = {
+        C2PA_PART: b"C2PA" in found,
+        "its chunks of other programs": found.keys() - _KNOWN_CHUNKS,
+        "the data after its end": data[8 + int.from_bytes(data[4:8], "little") :].strip(b"\0"),
+    }
+    lossless = b"VP8L" in found or found.get(b"ANMF", b"")[_FRAME_HEADER_BYTES:][:4] == b"VP8L"
     return Picture(
-        np.asarray(image),
+        pixels,
         "webp",
         orientation=exif.orientation(tags),
-        icc=image.info.get("icc_profile"),
-        exif=tags,
-        xmp=image.info.get("xmp"),
-        encoding="lossless" if b"VP8L" in chunks else "lossy",
-        left_out=(C2PA_PART,) * (b"C2PA" in chunks),
+        icc=icc or None,
+        exif=tags or None,
+        xmp=xmp or None,
+        dpi=exif.resolution(tags),
+        encoding="lossless" if lossless else "lossy",
+        left_out=tuple(part for part, present in parts.items() if present),
     )
 
 
@@ -51,7 +94,7 @@ def default_quality(picture: Picture) -> int | None:
 def encode(picture: Picture, quality: int | None) -> bytes:
     quality = quality or default_quality(picture)
     output = io.BytesIO()
-    Image.fromarray(to_8_bits(picture.pixels)).save(
+    Image.fromarray(np.ascontiguousarray(picture.pixels)).save(
         output,
         "WEBP",
         lossless=quality is None,
