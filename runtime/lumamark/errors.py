@@ -45,11 +45,11 @@ class MissingExtraError(LumamarkError, ImportError):
 
 @contextmanager
 def naming(name: object, *kinds: type[LumamarkError]) -> Iterator[None]:
-    """Put a file's name before the message of an expected failure, or only of these kinds."""
+    """Put a file's name before the message of an expected failure, or only of these kinds, unless it is there."""
     try:
         yield
     except LumamarkError as error:
-        if not kinds or isinstance(error, kinds):
+        if (not kinds or isinstance(error, kinds)) and not str(error).startswith(f"{name}: "):
             error.args = (f"{name}: {error}",)
         raise
 

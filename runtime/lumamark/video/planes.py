@@ -19,15 +19,29 @@ def bit_depth_of(pixel_format: Any) -> int:
     return max(min(pixel_format.components[0].bits, 16), 8)
 
 
-def planar_format(pixel_format: Any) -> str:
-    """Return the name of the format with a luma plane that is closest to this one."""
-    if has_luma_plane(pixel_format):
-        return pixel_format.name
-    alpha = any(component.is_alpha for component in pixel_format.components) and not pixel_format.has_palette
-    chroma = "422" if pixel_format.chroma_width(2) == 1 else "444"
-    bits = bit_depth_of(pixel_format)
-    depth = "" if bits == 8 else "10le" if bits <= 10 else "16le"
-    return f"yuv{'a' * alpha}{chroma}p{depth}"
+def has_alpha(frame: Any) -> bool:
+    if frame.format.has_palette:
+        return bool((np.frombuffer(frame.planes[1], np.uint32) >> 24 != 255).any())
+    return any(component.is_alpha for component in frame.format.components)
+
+
+def planar_formats(frame: Any) -> list[str]:
+    """Return the formats with a luma plane that can hold a frame, closest first. The last may have fewer bits."""
+    own = frame.format
+    is_grey = own.name.startswith(("gray", "mono"))
+    least = "420" if is_grey or own.chroma_height(2) == 1 else "422" if own.chroma_width(2) == 1 else "444"
+    if own.chroma_width(2) == 2 and not is_grey:
+        least = "444"
+    chromas = [chroma for chroma in ("420", "422", "444") if chroma >= least]
+    depths = [bits for bits in (8, 10, 12, 16) if bits >= bit_depth_of(own)]
+    names = [
+        f"yuv{'a' * has_alpha(frame)}{chroma}p{f'{bits}le' * (bits > 8)}"
+        for bits in dict.fromkeys([*depths, 10])
+        for chroma in chromas
+    ]
+    return (
+        [own.name, *names] if has_luma_plane(own) and own.chroma_width(4) > 1 else names
+    )  # few codecs take 4:1:1
 
 
 def luma_plane(frame: Any) -> np.ndarray:
@@ -38,8 +52,11 @@ def luma_plane(frame: Any) -> np.ndarray:
 
 
 def is_limited_range(frame: Any) -> bool:
-    """An untagged frame is limited, as players take it."""
-    return frame.color_range != _FULL_RANGE and not frame.format.name.startswith("yuvj")
+    """An untagged frame is limited, as players take it, unless it is grey. RGB counts as the YUV made of it."""
+    name = frame.format.name
+    if frame.format.is_rgb or frame.format.has_palette:
+        return True
+    return frame.color_range != _FULL_RANGE and not name.startswith(("yuvj", "gray", "ya", "mono"))
 
 
 def grey(frame: Any) -> np.ndarray:

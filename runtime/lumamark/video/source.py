@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from lumamark.errors import FileError, LimitError, needs_extra
 from lumamark.storage import StrPath, note_input
@@ -20,43 +20,61 @@ MAX_FRAME_PIXELS = 8192 * 8192
 _OPTIONS = {
     # With no protocol allowed, a playlist in disguise cannot make FFmpeg open other files or the network.
     "protocol_whitelist": "none",
-    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,ogg,asf,mxf,ivf,yuv4mpegpipe,h264,hevc",
+    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,ogg,asf,mxf,dv,ivf,yuv4mpegpipe,h264,hevc",
 }
 _DECODER_OPTIONS = {"err_detect": "explode", "max_pixels": str(2 * MAX_FRAME_PIXELS)}
+_UNSUPPORTED = (av.error.PatchWelcomeError, av.error.NotImplementedError, av.error.DecoderNotFoundError)
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop WebM's transparency
 _STATE_THEIR_LENGTH = ("mov", "matroska", "avi")
 _LENGTH_TOLERANCE_S = 0.2
 
 
+Origin = StrPath | bytes  # a file, by its name or in memory
+Progress = Callable[[float, float | None], None]  # is given the seconds done, and the length if it is known
+
+
+def named(origin: Origin, message: str) -> str:
+    """Put a file's name before a message, if it has one."""
+    return message if isinstance(origin, bytes) else f"{origin}: {message}"
+
+
 @contextmanager
-def open_source(path: StrPath) -> Iterator[Source]:
-    """Open a video file."""
-    try:
-        file = Path(path).open("rb")  # noqa: SIM115
-    except OSError as error:
-        raise FileError(f"{path}: cannot read this video: {error.strerror}") from error
-    with file:
-        note_input(file.fileno())
+def open_source(origin: Origin, *, all_tags: bool = False) -> Iterator[Source]:
+    """Open a video. With `all_tags`, an MP4's metadata also has its XMP, and the boxes that FFmpeg has no name for."""
+    options = {**_OPTIONS, **({"export_all": "1", "export_xmp": "1"} if all_tags else {})}
+    with ExitStack() as stack:
+        if isinstance(origin, bytes):
+            file: Any = io.BufferedReader(io.BytesIO(origin))
+        else:
+            try:
+                file = stack.enter_context(Path(origin).open("rb"))
+            except OSError as error:
+                raise FileError(f"{origin}: cannot read this video: {error.strerror}") from error
+            note_input(file.fileno())
         try:
+            head = file.peek()
             container = av.open(
-                _Reader(file), "r", container_options=dict(_OPTIONS), metadata_errors="surrogateescape"
+                _Reader(file), "r", container_options=options, metadata_errors="surrogateescape"
             )
+        except (av.error.ArgumentError, *_UNSUPPORTED) as error:  # the first is the whitelist's refusal
+            raise FileError(named(origin, "a kind of file that lumamark does not read as video")) from error
         except (av.FFmpegError, OSError) as error:
-            raise FileError(f"{path}: not a video file, or a damaged one: {error.strerror}") from error
-        with container:
-            yield Source(path, container)
+            raise FileError(named(origin, f"not a video file, or a damaged one: {error.strerror}")) from error
+        yield Source(origin, stack.enter_context(container), head)
 
 
 class _Reader:
     """A file whose seeks fail as FFmpeg expects, since it tries places outside an empty or damaged file."""
 
-    def __init__(self, file: io.BufferedReader) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self.name, self.read, self.tell, self.seekable = file.name, file.read, file.tell, file.seekable
+        self.read, self.tell, self.seekable = file.read, file.tell, file.seekable
+        self.name = getattr(file, "name", "video")
 
     def seek(self, offset: int, whence: int = 0) -> int:
         try:
             return self._file.seek(offset, whence)
-        except OSError:
+        except (OSError, ValueError):
             return -1
 
 
@@ -68,29 +86,50 @@ def is_footage(stream: Any) -> bool:
 class Source:
     """An open video file. `stream` is its main track of moving pictures."""
 
-    def __init__(self, path: StrPath, container: Any) -> None:
-        self.path, self.container = path, container
+    def __init__(self, origin: Origin, container: Any, head: bytes) -> None:
+        self.origin, self.container, self.head = origin, container, head
         self.footage = [stream for stream in container.streams if is_footage(stream)]
         if not self.footage:
-            raise FileError(f"{path}: has no video track")
-        for stream in self.footage:
-            if stream.codec_context is None:
-                raise FileError(f"{path}: its video is in a codec that this FFmpeg cannot decode")
-            if stream.width * stream.height > MAX_FRAME_PIXELS:
-                raise LimitError(
-                    f"{path}: its frames are {stream.width}x{stream.height}; "
-                    f"the limit is {MAX_FRAME_PIXELS:,} pixels"
-                )
-            stream.thread_type = "AUTO"
-            stream.codec_context.options = dict(_DECODER_OPTIONS)
+            raise FileError(named(origin, "has no video track"))
+        self._decoders = {stream.index: self._decoder(stream) for stream in self.footage}
         self.stream = max(self.footage, key=lambda stream: stream.width * stream.height)
         self.frame_rate = Fraction(self.stream.guessed_rate or self.stream.average_rate or 25)
         self.start_s = (container.start_time or 0) / av.time_base
         self.duration_s = container.duration / av.time_base if container.duration else None
         self.damage: FileError | None = None  # the first fault that a tolerant reading passed over
+        self.is_broadcast = container.format.name in ("mpegts", "mpeg")  # which can be joined end to end
+        self.is_joined = False  # whether the time stamps have started again
         self._tolerant = False
         self._next_pts: dict[int, int] = {}  # by stream, once it has given a frame
         self._reached_s = 0.0
+
+    def _decoder(self, stream: Any) -> Any:
+        decoder = stream.codec_context
+        if decoder is None:
+            raise FileError(named(self.origin, "its video is in a codec that this FFmpeg cannot decode"))
+        if stream.width * stream.height > MAX_FRAME_PIXELS:
+            size = f"its frames are {stream.width}x{stream.height}; the limit is {MAX_FRAME_PIXELS:,} pixels"
+            raise LimitError(named(self.origin, size))
+        tags = {name.lower(): value for name, value in stream.metadata.items()}
+        if tags.get("alpha_mode") == "1" and decoder.name in _ALPHA_DECODERS:
+            decoder = av.CodecContext.create(_ALPHA_DECODERS[decoder.name], "r")
+            for tag in ("color_primaries", "color_trc", "colorspace", "color_range"):
+                setattr(decoder, tag, getattr(stream.codec_context, tag))
+        decoder.thread_type, decoder.options = "AUTO", dict(_DECODER_OPTIONS)
+        return decoder
+
+    def tracks(self, tolerant: bool = False) -> Iterator[Iterator[Any]]:
+        """Yield the `frames` of each video track, the main one first."""
+        yield self.frames(tolerant)
+        for stream in self.footage:
+            if stream is not self.stream:
+                yield self._frames_of(stream.index, tolerant)
+
+    def _frames_of(self, index: int, tolerant: bool) -> Iterator[Any]:
+        with open_source(self.origin) as again:
+            again.stream = again.container.streams[index]
+            yield from again.frames(tolerant)
+            self.damage = self.damage or again.damage
 
     def frames(self, tolerant: bool = False) -> Iterator[Any]:
         """Yield the main track's frames. Damage is an error at once, or, if `tolerant`, is kept in `damage`."""
@@ -101,20 +140,33 @@ class Source:
 
     def packets(self) -> Iterator[Any]:
         """Yield every stream's packets, ending with an empty one for each, and check that none are missing."""
-        count = 0
+        count, gap_s = 0, None
+        last_dts: dict[int, int] = {}
         try:
             for packet in self.container.demux():
                 if packet.pts is not None or packet.dts is not None:
                     end = max(t for t in (packet.pts, packet.dts) if t is not None) + (packet.duration or 0)
                     self._reached_s = max(self._reached_s, float(end * packet.time_base))
+                if self.is_broadcast and packet.dts is not None and packet.stream.type in ("video", "audio"):
+                    self.is_joined |= packet.dts < last_dts.get(packet.stream.index, packet.dts)
+                    last_dts[packet.stream.index] = packet.dts
                 if packet.is_corrupt and self._next_pts:
-                    self._fault("part of it is missing")
+                    if not self.is_broadcast:
+                        self._fault("part of it is missing")
+                    gap_s = (
+                        self._reached_s if gap_s is None else gap_s
+                    )  # a join looks the same, until it is passed
+                if packet.stream is self.stream and packet.has_sidedata("encryption_info"):
+                    raise FileError(named(self.origin, "its video is encrypted"))
                 count += packet.stream is self.stream and packet.size > 0
                 yield packet
         except (av.FFmpegError, OSError) as error:
             self._fault(str(error.strerror))
+        if gap_s is not None and not self.is_joined:
+            self._reached_s = gap_s
+            self._fault("part of it is missing")
         if self.stream.index not in self._next_pts:
-            raise FileError(f"{self.path}: holds no frame that can be decoded")
+            raise FileError(named(self.origin, "holds no frame that can be decoded"))
         # A file that was cut between two packets simply ends, so only its own header can tell.
         if self.duration_s and self.container.format.name.startswith(_STATE_THEIR_LENGTH):
             tolerance = max(_LENGTH_TOLERANCE_S, 1.5 / self.frame_rate)
@@ -126,7 +178,11 @@ class Source:
         """Yield the frames that a packet completes, each with a timestamp after the one before."""
         stream = packet.stream
         try:
-            frames = packet.decode()
+            frames = self._decoders[stream.index].decode(packet)
+        except _UNSUPPORTED as error:
+            raise FileError(
+                named(self.origin, "its video uses a feature that this FFmpeg cannot decode")
+            ) from error
         except av.FFmpegError as error:
             if stream.index in self._next_pts:  # a recording may start between two key frames
                 self._fault(str(error.strerror))
@@ -148,7 +204,7 @@ class Source:
 
     def _fault(self, cause: str) -> None:
         error = FileError(
-            f"{self.path}: damaged near {max(self._reached_s - self.start_s, 0):.1f} s: {cause}"
+            named(self.origin, f"damaged near {max(self._reached_s - self.start_s, 0):.1f} s: {cause}")
         )
         if not self._tolerant:
             raise error

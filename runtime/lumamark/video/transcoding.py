@@ -1,142 +1,175 @@
-"""Copying a video file with its pictures decoded, changed and encoded again, and all else as it is."""
+"""Copying a video file with its pictures decoded, changed and encoded again, and all else as it is.
+
+The finished file is opened again and compared with its source. Whatever a muxer or an encoder has dropped is
+then an error if it changes how the video is shown, and a note if not.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from lumamark.errors import EmbedError, FileError, InputError, naming, needs_extra
-from lumamark.storage import StrPath
-from lumamark.video.encoding import Encoding, add_track, choose_codec
-from lumamark.video.planes import (
-    has_luma_plane,
-    planar_format,
-)
-from lumamark.video.reading import Progress
-from lumamark.video.source import Source, is_footage, open_source
+from lumamark.video import copying
+from lumamark.video.containers import MP4_FAMILY
+from lumamark.video.encoding import Encoding
+from lumamark.video.look import Look
+from lumamark.video.source import Origin, Progress, Source, is_footage, named, open_source
+from lumamark.video.track import ShapeChangeError, Stamp, Track
 
 with needs_extra("video"):
     import av
 
-_STALE_TAGS = ("encoder", "bps", "number_of_", "_statistics_", "duration")
+_JOINED = (
+    "its time stamps start again, as where two recordings are joined; remux it first, with ffmpeg -c copy"
+)
 
-Stamp = Callable[[Any], None]
+
+@dataclass(frozen=True)
+class _Survey:
+    """What is known only once a file's first packets have been read, by track."""
+
+    looks: dict[int, Look]
+    covers: dict[int, bytes]
 
 
 def transcode(
-    source: StrPath,
-    target: Path,
+    source: Origin,
+    target: Path | BinaryIO,
     container: str,
     encoding: Encoding,
     new_stamp: Callable[[], Stamp],
     progress: Progress | None = None,
 ) -> list[str]:
-    """Pass each video track's frames through a stamp of its own, copy the rest, and return notes for the user."""
-    firsts = _first_frames(source)
-    notes: list[str] = []
+    """Pass each video track's frames through a stamp of its own, copy the rest, and return notes for the user.
+
+    A track gets a new stamp whenever its frames change in size or kind. A `target` in memory is a BytesIO, or
+    another file that can seek and be read.
+    """
     try:
         with (
-            naming(source, InputError, EmbedError),
-            open_source(source) as video,
-            av.open(f"file:{target}", "w", container, metadata_errors="surrogateescape") as output,
+            nullcontext() if isinstance(source, bytes) else naming(source, InputError, EmbedError),
+            open_source(source, all_tags=True) as original,
         ):
-            tracks = dict(_add_tracks(video, output, firsts, encoding, notes))
-            stamps = {index: new_stamp() for index in firsts}
+            write = partial(
+                _write, source, _survey(original), target, container, encoding, new_stamp, progress
+            )
+            try:
+                looks, notes = write(varying=False)
+            except ShapeChangeError:
+                looks, notes = write(varying=True)
+            written = _finish(target, copying.xmp_box(original.container, container))
+            return list(dict.fromkeys([*notes, *_compare(original, looks, written, container)]))
+    except av.FFmpegError as error:
+        cause = error.strerror if isinstance(error, OSError) else f"with these settings: {error.strerror}"
+        raise FileError(named(source, f"cannot be written as {container}: {cause}")) from error
+
+
+def _survey(video: Source) -> _Survey:
+    survey = _Survey({}, {})
+    for packet in video.packets():
+        stream = packet.stream
+        if is_footage(stream) and stream.index not in survey.looks:
+            if frame := next(video.decode(packet), None):
+                survey.looks[stream.index] = Look.of(stream, frame)
+        elif stream.type == "video" and not is_footage(stream):  # these come first
+            survey.covers.setdefault(stream.index, bytes(packet))
+        if len(survey.looks) == len(video.footage):
+            return survey
+    raise FileError(named(video.origin, "one of its video tracks holds no frame that can be decoded"))
+
+
+def _write(
+    source: Origin,
+    survey: _Survey,
+    target: Path | BinaryIO,
+    container: str,
+    encoding: Encoding,
+    new_stamp: Callable[[], Stamp],
+    progress: Progress | None,
+    varying: bool,
+) -> tuple[list[Look], list[str]]:
+    """Return how each video track should look, and notes on what was converted."""
+    if not isinstance(target, Path):
+        target.seek(0)
+        target.truncate()
+    with open_source(source) as video:
+        streams = list(video.container.streams)
+        copying.refuse_unheld(container, copying.played(streams))
+        with copying.open_output(
+            f"file:{target}" if isinstance(target, Path) else target, container, streams
+        ) as output:
+            copying.copy_tags(video.container, output)
+            output.container_options.update(_header_options(video, survey, container))
+            tracks: dict[int, Track] = {}
+            copies: dict[int, Any] = {}
+            for stream in streams:
+                if look := survey.looks.get(stream.index):
+                    tracks[stream.index] = Track(
+                        output, container, stream, look, encoding, new_stamp, varying
+                    )
+                    copying.copy_track_tags(stream, tracks[stream.index].stream)
+                elif copy := copying.add_copy(output, container, stream, survey.covers.get(stream.index)):
+                    copies[stream.index] = copy
+                    copying.copy_track_tags(stream, copy)
             for packet in video.packets():
                 index = packet.stream.index
-                if index in stamps:
+                if index in tracks:
                     for frame in video.decode(packet):
-                        time_s, planar = video.time_s(frame), _like(frame, firsts[index])
-                        stamps[index](planar)
-                        output.mux(tracks[index].encode(planar))
+                        time_s = video.time_s(frame)
+                        tracks[index].write(frame)
                         if progress:
                             progress(time_s, video.duration_s)
-                elif index in tracks and (packet.size or packet.pts is not None):
-                    packet.stream = tracks[index]
-                    output.mux(packet)
-            for index in stamps:
-                output.mux(tracks[index].encode(None))
-    except av.FFmpegError as error:
-        raise FileError(
-            f"{source}: cannot be written as {container} with these settings: {error.strerror}"
-        ) from error
-    return notes
+                elif index in copies and (packet.size or packet.pts is not None):
+                    if video.is_joined:
+                        raise InputError(_JOINED)
+                    if not copying.is_cut_out(packet, container):
+                        packet.stream = copies[index]
+                        output.mux(packet)
+            for track in tracks.values():
+                track.finish()
+    return [track.look for track in tracks.values()], [
+        note for track in tracks.values() for note in track.notes
+    ]
 
 
-def _first_frames(source: StrPath) -> dict[int, Any]:
-    """Decode each video track's first frame, since only that states all of its rotation and colours."""
-    firsts: dict[int, Any] = {}
-    with open_source(source) as video:
-        for packet in video.packets():
-            if is_footage(packet.stream) and packet.stream.index not in firsts:
-                for frame in video.decode(packet):
-                    firsts.setdefault(packet.stream.index, _planar(frame))
-            if len(firsts) == len(video.footage):
-                return firsts
-    raise FileError(f"{source}: one of its video tracks holds no frame that can be decoded")
+def _header_options(video: Source, survey: _Survey, container: str) -> dict[str, str]:
+    options = {}
+    stated = {name for look in survey.looks.values() for name in look.side_data}
+    if container in MP4_FAMILY and stated & {"SPHERICAL", "STEREO3D"}:
+        options["strict"] = "unofficial"  # as FFmpeg counts the boxes for those
+    if container in ("mp4", "mov"):
+        has_phone_tags = any("." in name for name in video.container.metadata)
+        flags = "+use_metadata_tags" * has_phone_tags + "+write_colr+prefer_icc" * ("ICC_PROFILE" in stated)
+        options["movflags"] = flags or "0"
+    if video.is_broadcast and container not in ("mpegts", "m2ts"):
+        options["output_ts_offset"] = f"{-video.start_s:f}"  # its clock starts anywhere, and others' at zero
+    return options
 
 
-def _planar(frame: Any) -> Any:
-    if has_luma_plane(frame.format):
-        return frame
-    if frame.format.is_rgb or frame.format.has_palette:
-        return frame.reformat(
-            format=planar_format(frame.format), dst_colorspace="ITU709", dst_color_range="MPEG"
-        )
-    return frame.reformat(format=planar_format(frame.format))
+def _finish(target: Path | BinaryIO, ending: bytes) -> Origin:
+    if isinstance(target, Path):
+        with target.open("ab") as file:
+            file.write(ending)
+        return target
+    target.seek(0, 2)
+    target.write(ending)
+    target.seek(0)
+    return target.read()
 
 
-def _like(frame: Any, first: Any) -> Any:
-    """Prepare a frame for the encoder, which has one size and format for a whole track."""
-    frame = _planar(frame)
-    if (frame.width, frame.height, frame.format.name) != (first.width, first.height, first.format.name):
-        frame = frame.reformat(first.width, first.height, first.format.name)
-    frame.pict_type = av.video.frame.PictureType.NONE  # or the encoder would copy the source's choice
-    return frame
-
-
-def _add_tracks(
-    video: Source, output: Any, firsts: dict[int, Any], encoding: Encoding, notes: list[str]
-) -> Iterator[tuple[int, Any]]:
-    """Yield the output stream for each index of the source."""
-    container, chapters = output.format.name, video.container.chapters()
-    output.metadata.update(video.container.metadata)
-    output.set_chapters(chapters)
-    if container in ("mp4", "mov") and any("." in name for name in output.metadata):
-        output.container_options["movflags"] = "use_metadata_tags"  # a phone's own tags
-    for stream in video.container.streams:
-        if stream.index in firsts:
-            if {name.lower(): value for name, value in stream.metadata.items()}.get("alpha_mode") == "1":
-                raise InputError("its transparency would be lost; convert it to FFV1 or ProRes 4444 first")
-            before = stream.codec_context.codec.canonical_name
-            codec = choose_codec(before, firsts[stream.index], container, encoding)
-            if codec != before and not encoding.codec:
-                notes.append(f"the video is now {codec}, not {before}")
-            track = add_track(output, stream, firsts[stream.index], codec, encoding)
-        elif stream.type in ("audio", "subtitle"):
-            track = _copy_of(stream, output)
-        elif container == "matroska" and stream.type == "attachment":
-            track = output.add_stream_from_template(stream)
-        elif container == "mp4" and stream.type == "video":  # cover art
-            track = _copy_of(stream, output)
-        else:
-            # The muxer makes new tracks of chapters and time code, from the tags.
-            if not (stream.type == "data" and (chapters or "timecode" in stream.metadata)):
-                notes.append(f"left out track {stream.index}, which is neither footage, sound nor subtitles")
-            continue
-        stale = _STALE_TAGS if stream.index in firsts else ()
-        track.metadata.update({k: v for k, v in stream.metadata.items() if not k.lower().startswith(stale)})
-        track.disposition = stream.disposition
-        yield stream.index, track
-
-
-def _copy_of(stream: Any, output: Any) -> Any:
-    try:
-        return output.add_stream_from_template(stream, opaque=True)
-    except ValueError as error:
-        codec = stream.codec_context.codec.canonical_name if stream.codec_context else "unknown"
-        raise InputError(
-            f"its {stream.type} track {stream.index} ({codec}) cannot be copied into {output.format.name}; "
-            "give the output the input's extension, or .mkv"
-        ) from error
+def _compare(original: Source, looks: list[Look], written: Origin, container: str) -> list[str]:
+    with open_source(written, all_tags=True) as copy:
+        lost = list(copying.losses(original, copy.container))
+        for look, (_, found) in zip(looks, sorted(_survey(copy).looks.items()), strict=True):
+            if changes := list(look.changes(found)):
+                raise InputError(
+                    f"its {' and '.join(changes)} would be lost in this {container} file; "
+                    "keep the input's extension, and leave the codec open"
+                )
+            lost += look.losses(found)
+    return [f"left out {part}" for part in lost]
