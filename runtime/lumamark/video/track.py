@@ -54,6 +54,7 @@ class Track:
         self._reformatter: Any = av.video.reformatter.VideoReformatter()
         self._kind: tuple[object, ...] | None = None
         self._first_aspect = Fraction(1)
+        self._durations: dict[int, int] = {}  # of the frames within the encoder, by time stamp
         self._last_dts: int | None = None
         self._stamp = new_stamp()
         first = self._converted(look.frame)
@@ -151,6 +152,7 @@ class Track:
         frame = self._converted(frame)
         frame.pict_type = av.video.frame.PictureType.NONE  # or the encoder would copy the source's choice
         self._stamp(frame)
+        self._durations[frame.pts] = frame.duration or round(1 / (self._rate * frame.time_base))
         self._encode(frame)
 
     def _start_again(self, frame: Any, pixel_aspect: Fraction) -> None:
@@ -169,5 +171,6 @@ class Track:
         for packet in self._encoder.encode(frame):
             if self._last_dts is not None and packet.dts <= self._last_dts:  # a new encoder starts early
                 packet.dts = self._last_dts + 1
+            packet.duration = self._durations.pop(packet.pts, 0)  # without one, an MP4 hides its last frame
             self._last_dts, packet.stream = packet.dts, self.stream
             self._output.mux(packet)

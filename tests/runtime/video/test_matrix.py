@@ -148,7 +148,7 @@ def facts(path):
         "frames": len(frames),
         "fields": frames[0]["interlaced_frame"] and ("bottom", "top")[frames[0]["top_field_first"]],
         "rotation": side_data.get("Display Matrix", {}).get("rotation"),
-        "spherical": "Spherical Mapping" in side_data or b"vexu" in path.read_bytes(),  # Apple's box for it
+        "spherical": "Spherical Mapping" in side_data or b"prji" in path.read_bytes(),  # Apple's box for it
         "stereo": "Stereo 3D" in side_data,
         "hdr": [
             value for name in ("color_transfer", "color_primaries") if "20" in (value := video.get(name, ""))
