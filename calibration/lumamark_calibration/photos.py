@@ -11,7 +11,7 @@ from lumamark.errors import InputError, needs_extra
 from lumamark.files import read_image
 from lumamark.files.formats import EXTENSIONS
 from lumamark.files.picture import to_8_bits
-from lumamark.folders.tree import is_picture, walk
+from lumamark.folders.tree import is_taken, walk
 from lumamark_calibration import attacks
 
 _TRAINING_SHORT_SIDE = 576
@@ -19,7 +19,7 @@ _TRAINING_SHORT_SIDE = 576
 
 def list_photos(folder: Path) -> list[Path]:
     """Return the picture files in and below a folder, sorted, without hidden ones."""
-    paths = [path for path, _ in walk(folder) if is_picture(path)]
+    paths = [path for path, _ in walk(folder) if is_taken(path, EXTENSIONS)]
     if not paths:
         raise InputError(f"{folder}: no photos here; looked for {', '.join(EXTENSIONS)}")
     return paths

@@ -7,7 +7,7 @@ import string
 import cv2
 import numpy as np
 
-from lumamark.marking.plane import between
+from lumamark.pixels.plane import between
 from lumamark_calibration import attacks
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from lumamark import lazy
 from lumamark.errors import LumamarkError
+from lumamark.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from lumamark import audio, files, folders, logo, provenance, rdh, video
@@ -15,8 +16,6 @@ if TYPE_CHECKING:
     from lumamark.marking.result import Geometry, Result
     from lumamark.rdh.sealing import seal, unseal
     from lumamark.signing import PublicKey, SigningKey
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Geometry",

@@ -8,12 +8,13 @@ from typing import Any
 
 
 def loader(package: str, homes: Mapping[str, str | None]) -> Callable[[str], Any]:
-    """Return a package's `__getattr__`. `homes` gives each name's module within it, or None for a subpackage."""
+    """Return a module's `__getattr__`. Each name's home is "module" or "module:name" in lumamark, or None for one."""
 
     def load(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        module = importlib.import_module(f"{package}.{homes[name] or name}")
-        return getattr(module, name) if homes[name] else module
+        module, _, own_name = (homes[name] or name).partition(":")
+        home = importlib.import_module(f"lumamark.{module}")
+        return getattr(home, own_name or name) if homes[name] else home
 
     return load

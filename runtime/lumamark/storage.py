@@ -161,7 +161,7 @@ def _refuse(target: StrPath, overwrite: bool, sources: Iterable[File | Inputs], 
         return
     if is_input(place) or any(place in (s if isinstance(s, Inputs) else Inputs([s])) for s in sources):
         raise FileError(f"{target}: this is the input, which is never overwritten; choose another output")
-    if os.path.exists(place) and not _status(place):  # noqa: PTH110  (Path.exists can raise)
+    if os.path.exists(place) and not _status(place):
         raise FileError(f"{target}: this is a folder, a device or a pipe, and the output is a file")
     if not overwrite:
         raise FileError(f"{target}: already exists, and is left as it is{advice}")

@@ -23,7 +23,7 @@ assert marker.verify(marker.embed(numpy.full((256, 256), 90, "uint8"), b"id", ch
 
 # No part of the runtime imports one from a later row.
 LAYERS = [
-    {"marking", "backends", "gpu", "rdh", "audio"},
+    {"pixels", "marking", "backends", "gpu", "rdh", "audio"},
     {"files", "provenance", "logo"},
     {"folders", "video"},
     {"server"},
@@ -110,7 +110,9 @@ def test_every_public_name_and_command_loads():
 
 
 def test_a_cached_kernel_loads_without_the_compiler():
-    program = "from lumamark.marking import polar; polar.decode(__import__('numpy').ones(1024), 105, 4)"
+    program = (
+        "from lumamark.marking.format import polar; polar.decode(__import__('numpy').ones(1024), 105, 4)"
+    )
     assert without([], program).returncode == 0
     done = without(["numba.np.linalg"], program)
     assert done.returncode == 0, done.stderr
@@ -126,7 +128,7 @@ def test_a_read_only_install_uses_its_cache(tmp_path):
     )
     program = """
 import numpy
-from lumamark.marking import polar
+from lumamark.marking.format import polar
 polar.encode(numpy.ones(9))
 print(polar.__file__, len(polar._transform.stats.cache_hits))
 """
@@ -137,7 +139,7 @@ print(polar.__file__, len(polar._transform.stats.cache_hits))
             [*as_user, sys.executable, "-c", program], env=environment, text=True
         ).split()
 
-    assert run() == [str(package / "marking/polar.py"), "0"]
+    assert run() == [str(package / "marking/format/polar.py"), "0"]
     subprocess.run(["chmod", "-R", "a-w", package], check=True)
     try:
         assert run()[1] == "1"

@@ -126,6 +126,17 @@ def false_accepts(photos: Path, trials: int, search: str, jobs: int | None) -> N
 @click.command()
 @photos_argument
 @jobs_option
+def refusals(photos: Path, jobs: int | None) -> None:
+    """Count the marked copies that a checked stamp refuses, and the clean pictures that it takes."""
+    from lumamark_calibration.bench import refusals
+    from lumamark_calibration.photos import list_photos
+
+    _show([refusals.report(list_photos(photos), jobs)])
+
+
+@click.command()
+@photos_argument
+@jobs_option
 def threats(photos: Path, jobs: int | None) -> None:
     """Try to remove the mark and to copy it to another picture, without the key."""
     from lumamark_calibration.bench import threats

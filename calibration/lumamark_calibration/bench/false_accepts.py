@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from lumamark import Key, Marker
-from lumamark.marking import polar
-from lumamark.marking.lattice.scheme import LatticeScheme
-from lumamark.marking.lattice.views import Views
-from lumamark.marking.luma import Luma
-from lumamark.marking.payload import MAX_TAG_CHECKS, Verdict
+from lumamark.marking.format import polar
+from lumamark.marking.format.payload import TAG_BITS, tag
+from lumamark.marking.read.checks import Checker, Checks
+from lumamark.marking.read.reader import Reader
+from lumamark.marking.read.thresholds import MAX_TAG_CHECKS
+from lumamark.pixels.luma import Luma
 from lumamark_calibration import attacks
 from lumamark_calibration.bench.report import table
 from lumamark_calibration.photos import load_rgb
@@ -44,20 +45,20 @@ def _run_batch(job: tuple[Path, int, int, str]) -> Counter[tuple[str, str]]:
     kind = _KINDS[index % len(_KINDS)]
     for trial in range(size):
         marker = Marker(Key.from_seed(rng.bytes(16)), threads=1)
-        assert isinstance(marker.scheme, LatticeScheme)
+        assert isinstance(marker.reader, Reader)
         payload = rng.bytes(int(rng.integers(1, 33)))
         # The filtered views do not depend on the key, so several wrong keys share them.
         if kind == "damaged mark" or trial % _KEYS_A_COPY == 0:
             stamper = Marker(Key.from_seed(rng.bytes(16)), threads=1) if kind == "wrong key" else marker
             copy = image if kind == "unmarked" else stamper.embed(image, payload, check=False)
-            views = Views(Luma.of_image(_damaged(copy, rng)), marker.scheme.filter)
-        verdict = Verdict()
-        found = marker.scheme.read_views(views, search, verdict).payload
+            views = marker.reader.views(Luma.of_image(_damaged(copy, rng)))
+        verdict = Checks()
+        found = marker.reader.read_views(views, search, verdict).payload
         correct = kind == "damaged mark" and found == payload
         counts[kind, "trials"] += 1
         counts[kind, "read"] += correct
         counts[kind, "false accepts"] += found is not None and not correct
-        counts[kind, "tag checks"] += verdict.checks
+        counts[kind, "tag checks"] += verdict.spent
     return counts
 
 
@@ -67,16 +68,26 @@ def _damaged(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return attacks.jpeg(attacks.long_side(cropped, int(rng.integers(200, 600))), int(rng.integers(40, 95)))
 
 
+def short_checker(tag_bits: int) -> Checker:
+    """Return a checker that compares only the start of a tag, so that false accepts can be counted."""
+
+    def check(key: Key, payload: bytes, claimed: bytes) -> bool:
+        difference = int.from_bytes(tag(payload, key) or b"", "big") ^ int.from_bytes(claimed, "big")
+        return not difference >> TAG_BITS - tag_bits
+
+    return check
+
+
 def _shortened(tag_bits: int, verdicts: int) -> tuple[object, ...]:
     """Feed noise to verdicts until each accepts or has spent its whole allowance."""
     rng = generator("short tag", tag_bits)
     accepts = checks = 0
     for _ in range(verdicts):
-        key, verdict = Key.from_seed(rng.bytes(16)), Verdict(tag_bits)
+        key, verdict = Key.from_seed(rng.bytes(16)), Checks(short_checker(tag_bits))
         decoded = None
-        while decoded is None and verdict.checks < MAX_TAG_CHECKS:
+        while decoded is None and verdict.spent < MAX_TAG_CHECKS:
             decoded = verdict.decode(rng.standard_normal(polar.CODE_BITS, np.float32), key)
         accepts += decoded is not None
-        checks += verdict.checks
+        checks += verdict.spent
     bound = verdicts * min(MAX_TAG_CHECKS / 2**tag_bits, 1)
     return tag_bits, verdicts, checks, accepts, f"{checks / 2**tag_bits:.1f}", f"{bound:.1f}"

@@ -9,12 +9,11 @@ import cv2
 import numpy as np
 
 from lumamark import Key, Marker
-from lumamark.marking.lattice.alignment import fold_aligned
-from lumamark.marking.lattice.embedder import weave
-from lumamark.marking.lattice.grid_size import working_shape
-from lumamark.marking.lattice.scheme import LatticeScheme
-from lumamark.marking.lattice.views import Views
-from lumamark.marking.luma import Luma
+from lumamark.marking.format.grid import working_shape
+from lumamark.marking.read.alignment import fold_aligned
+from lumamark.marking.read.reader import Reader
+from lumamark.marking.stamp.embedder import Embedder, weave
+from lumamark.pixels.luma import Luma
 from lumamark_calibration import attacks
 from lumamark_calibration.bench.report import table
 from lumamark_calibration.photos import load_rgb
@@ -40,15 +39,16 @@ def _attack(pair: tuple[Path, Path]) -> dict[str, float | None]:
     rng = generator("threats", pair[0].name)
     marker, payload = Marker(Key.from_seed(rng.bytes(16)), threads=1), rng.bytes(8)
     marked = marker.embed(source, payload)
-    scheme = Marker(Key.from_seed(b"attacker"), threads=1).scheme
-    assert isinstance(scheme, LatticeScheme)
-    views = Views(Luma.of_image(marked), scheme.filter)
-    averaged = fold_aligned(views.at_zoom(max(views.nominal_zoom, 1.0)).estimate)
-    layers = scheme.embedder.colourings(_flattened(averaged))
+    attacker = Marker(Key.from_seed(b"attacker"), threads=1)
+    embedder, reader = attacker.embedder, attacker.reader
+    assert isinstance(embedder, Embedder) and isinstance(reader, Reader)
+    views = reader.views(Luma.of_image(marked))
+    averaged = fold_aligned(views.at_zoom(views.working_zoom).estimate)
+    layers = embedder.colourings(_flattened(averaged))
 
     def attempt(image: np.ndarray, sign: int, area: float, wanted: bytes | None) -> float | None:
         luma = Luma.of_image(image)
-        estimate = weave(scheme.embedder.gains(luma), layers, working_shape(luma.shape))
+        estimate = weave(embedder.gains(luma), layers, working_shape(luma.shape))
         for amount in _AMOUNTS:
             forged = luma.plus(sign * np.float32(amount) * estimate)
             if marker.verify(attacks.crop(forged, area, rng)).payload == wanted:

@@ -11,7 +11,7 @@ from lumamark import GridMarker, Key, Marker
 from lumamark.backends.card import Card
 from lumamark.backends.profiles import profile_of
 from lumamark.errors import InputError
-from lumamark.marking.lattice.grid_size import working_shape
+from lumamark.marking.format.grid import working_shape
 from lumamark_calibration import attacks
 from lumamark_calibration.photos import load_rgb
 

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lumamark.marking.lattice.grid_size import WORKING_SIDE
-from lumamark.marking.lattice.tile import INNER_RADIUS, OUTER_RADIUS, TILE
+from lumamark.marking.format.grid import WORKING_SIDE
+from lumamark.marking.format.tile import INNER_RADIUS, OUTER_RADIUS, TILE
 from lumamark_export.lattice import samples
 from lumamark_export.lattice.networks import LAYERS, FilterNetwork, GainNetwork, budget_factor
 from lumamark_export.lattice.samples import SIDE

@@ -13,8 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lumamark.marking.lattice import coarse
-from lumamark.marking.lattice.grid_size import WORKING_SIDE
+from lumamark.marking.format import coarse
+from lumamark.marking.format.grid import WORKING_SIDE
+from lumamark.marking.stamp.coarse import MEAN_SQUARE
 
 _SCALES = 5
 _WINDOW_SIGMA = 1.5
@@ -68,7 +69,7 @@ def visibility(gains: Tensor, spectra: Tensor, frequencies: Tensor, costs: Tenso
     """
     pixel = 2.0 ** torch.arange(_SCALES, device=gains.device) / zoom[:, None]  # [N, 5], in working pixels
     index = torch.arange(coarse.INNER_INDEX, coarse.OUTER_INDEX, device=gains.device)
-    fixed = _kept(index / (2 * WORKING_SIDE), pixel) @ (coarse.MEAN_SQUARE * index / index.sum())
+    fixed = _kept(index / (2 * WORKING_SIDE), pixel) @ (MEAN_SQUARE * index / index.sum())
     fixed = (fixed + gains.new_tensor(_DITHER_VARIANCE))[..., None, None].expand_as(costs)
 
     powers = torch.einsum("nsf,klf->nskl", _kept(frequencies, pixel), spectra)

@@ -23,8 +23,8 @@ def doctor(model: str) -> None:
 
     It uses a made-up picture and key. Where TensorRT can run, it builds the model's engines if they are missing.
     """
-    from lumamark.backends import self_test
     from lumamark.backends.card import Card
+    from lumamark.cli import self_test
     from lumamark.gpu.device import UnavailableError
 
     card = Card.load(model)

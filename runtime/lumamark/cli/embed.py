@@ -3,39 +3,28 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from lumamark.cli import options, video
-from lumamark.cli.output import EXIT_ERROR, printable, warn
-from lumamark.cli.progress import STREAM, follow, read_standard_input
+from lumamark.cli import options
+from lumamark.cli.output import EXIT_ERROR, printable, warn, write_standard_output
+from lumamark.cli.progress import STREAM, follow, read_standard_input, video_progress
+from lumamark.errors import LumamarkError
 from lumamark.ids import parse_payload
 from lumamark.keys import Key
-from lumamark.marking.recipe import Recipe
 
 if TYPE_CHECKING:
-    from lumamark.folders import Outcome, Workers
-    from lumamark.marking.marker import Marker
+    from lumamark.folders import Workers
+    from lumamark.pipeline.results import Outcome
+    from lumamark.pipeline.stamping import Order
     from lumamark.provenance import Credentials
-
-
-@dataclass(frozen=True)
-class _Request:
-    source: str
-    output: str
-    payload: bytes | None
-    credentials: Credentials | None
-    format: str | None
-    quality: int | None
-    manifest: str | None
-    force: bool
-    as_json: bool
+    from lumamark.video.source import Progress
 
 
 @click.command()
@@ -47,7 +36,7 @@ class _Request:
 @click.option(
     "--format",
     type=click.Choice(["jpeg", "png", "tiff", "webp", "avif", "heic"]),
-    help="For standard output.  [default: the input's]",
+    help="For a picture on standard output.  [default: the input's]",
 )
 @click.option(
     "--manifest", metavar="FILE", help="Record IDs here.  [default for a folder: OUTPUT/manifest.jsonl]"
@@ -55,39 +44,58 @@ class _Request:
 @click.option("--c2pa", is_flag=True, help="Sign a C2PA manifest that binds the ID.")
 @click.option("--c2pa-cert", metavar="PEM", envvar="LUMAMARK_C2PA_CERT", help="Your certificate chain.")
 @click.option("--c2pa-key", metavar="PEM", envvar="LUMAMARK_C2PA_KEY", help="That certificate's private key.")
-@video.codec_option
-@video.crf_option
-@video.preset_option
+@click.option("--codec", help="For video: h264, hevc, vp9, av1, prores or ffv1.  [default: the input's]")
+@click.option("--crf", type=int, help="For video: lower is better and larger.  [default: 18 for h264]")
+@click.option("--preset", help="For video: the encoder's speed, such as veryfast.")
 @options.worker_options
 @options.force_option
 @options.json_option
 def embed(keys: tuple[Key, ...], model: str, backend: str, strength: float, **given: Any) -> None:
-    """Stamp an ID into a picture, a video, or each picture in a folder, and read it back.
+    """Stamp an ID into a picture, a video, or each of them in a folder, and read it back.
 
     Without --payload or --text, each file gets a random 8-byte ID, which is printed. INPUT may be - for
     standard input. A folder run that was stopped resumes when it is run again.
     """
-    payload = parse_payload(given.pop("payload_hex"), given.pop("text"))
-    credentials = _credentials(given.pop("c2pa"), given.pop("c2pa_cert"), given.pop("c2pa_key"))
-    jobs, cluster = given.pop("jobs"), given.pop("cluster")
-    encoding = {name: given.pop(name) for name in ("codec", "crf", "preset")}
-    request = _Request(payload=payload, credentials=credentials, **given)
-    if request.format and request.output != STREAM:
-        raise click.UsageError("--format is for standard output; a file's extension gives its format")
-    is_folder = request.source != STREAM and Path(request.source).is_dir()
-    is_video = not is_folder and video.is_video(request.source)
-    if not is_video and any(value is not None for value in encoding.values()):
-        raise click.UsageError("--codec, --crf and --preset are for a video file")
-    if is_folder:
-        from lumamark.folders import Workers
+    from lumamark.folders import Workers, embed_folder
+    from lumamark.folders.tree import STAMPABLE, count_files
+    from lumamark.pipeline.stamping import Order
 
-        _embed_folder(Workers(keys, model, strength, backend, jobs, cluster), request)
-    elif cluster:
+    source, output, manifest, encoding = given["source"], given["output"], given["manifest"], None
+    if any(given[name] is not None for name in ("codec", "crf", "preset")):
+        from lumamark.video.encoding import Encoding
+
+        encoding = Encoding(given["codec"], given["crf"], given["preset"])
+    payload = parse_payload(given["payload_hex"], given["text"])
+    credentials = _credentials(given["c2pa"], given["c2pa_cert"], given["c2pa_key"])
+    settings = {
+        "quality": given["quality"],
+        "encoding": encoding,
+        "overwrite": given["force"],
+        "credentials": credentials,
+    }
+    workers = Workers(keys, model, strength, backend, given["jobs"], given["cluster"])
+    is_folder = source != STREAM and os.path.isdir(source)
+    if given["format"] and output != STREAM:
+        raise click.UsageError("--format is for standard output; a file's extension gives its format")
+    if output == STREAM and (is_folder or sys.stdout.isatty()):
+        raise click.UsageError("-o - writes one file to standard output, which must not be a terminal")
+    if workers.cluster and not is_folder:
         raise click.UsageError("--cluster is for a folder")
-    elif is_video:
-        _embed_video(Recipe(keys, model, strength, backend).build(), request, encoding)
-    else:
-        _embed_picture(Recipe(keys, model, strength, backend).build(), request)
+    with video_progress() as progress:
+        if is_folder:
+            outcomes = embed_folder(
+                workers, source, output, payload, manifest=manifest, progress=progress, **settings
+            )
+        else:
+            target = output if STREAM in (source, output) else options.output_for(source, output)
+            outcomes = _embed_one(
+                workers, Order(source, target, payload, given["format"], **settings), manifest, progress
+            )
+        count = (lambda: count_files(Path(source), STAMPABLE, Path(output))) if is_folder else None
+        if follow(outcomes, lambda outcome: _show(outcome, given["as_json"], output == STREAM), count)[
+            "failed"
+        ]:
+            sys.exit(EXIT_ERROR)
 
 
 def _credentials(wanted: bool, certificate: str | None, private_key: str | None) -> Credentials | None:
@@ -103,92 +111,30 @@ def _credentials(wanted: bool, certificate: str | None, private_key: str | None)
     return Credentials(certificate, private_key)
 
 
-def _embed_picture(marker: Marker, request: _Request) -> None:
-    from lumamark.files import formats, stamping
-    from lumamark.folders import Outcome
+def _embed_one(
+    workers: Workers, order: Order, manifest: str | None, progress: Progress | None
+) -> Iterator[Outcome]:
+    from lumamark.pipeline.results import Outcome
+    from lumamark.pipeline.sources import load
     from lumamark.provenance import Manifest
-    from lumamark.storage import check_target, write_file
 
-    source, output, format = request.source, request.output, request.format
-    if output == STREAM:
-        if sys.stdout.isatty():
-            raise click.UsageError("-o - writes a picture to standard output, and that is a terminal")
-    else:
-        output = output if source == STREAM else str(options.output_for(source, output))
-        format = formats.format_for(output)
-        check_target(output, request.force, source)
-    data = read_standard_input() if source == STREAM else formats.read_image_bytes(source)
-    with Manifest(request.manifest, write=True) if request.manifest else nullcontext() as manifest:
-        order = stamping.Order(source, output, request.payload, format, request.quality)
-        stamped = order.fill(marker, data, manifest, request.credentials)
-    if output == STREAM:
-        click.echo(stamped.data, nl=False)
-    else:
-        write_file(output, stamped.data, overwrite=request.force)
-    _show(Outcome(Path(source), "marked", None, Path(output), stamped.payload, stamped.notes), request)
+    try:
+        data = read_standard_input() if order.source == STREAM else load(order.source)
+        with Manifest(manifest, write=True) if manifest else nullcontext() as lines:
+            stamped = order.fill(workers.marker(), data, lines, progress)
+        if order.target == STREAM:
+            write_standard_output(stamped.data)
+        yield Outcome(order.source, "marked", None, Path(order.target), stamped.payload, stamped.notes)
+    except LumamarkError as error:
+        yield Outcome(order.source, "failed", error)
 
 
-def _embed_video(marker: Marker, request: _Request, encoding: dict[str, Any]) -> None:
-    if request.quality or request.manifest or request.credentials:
-        raise click.UsageError(
-            "--quality, --manifest and --c2pa are for pictures; a video's quality is --crf"
-        )
-    if request.output == STREAM:
-        raise click.UsageError(
-            "a video file cannot go to standard output; `lumamark pipe` streams raw frames"
-        )
-
-    def outcomes() -> Iterator[Outcome]:  # run by `follow`, which gives Ctrl-C its exit status
-        yield video.embed_video(
-            marker, request.source, request.output, request.payload, request.force, **encoding
-        )
-
-    follow(outcomes(), lambda outcome: _show(outcome, request), None)
-
-
-def _embed_folder(workers: Workers, request: _Request) -> None:
-    from lumamark.folders import embed_folder
-    from lumamark.folders.tree import count_pictures
-
-    if request.output == STREAM:
-        raise click.UsageError("a folder cannot go to standard output; give -o FOLDER")
-    source, target = Path(request.source), Path(request.output)
-    outcomes = embed_folder(
-        workers,
-        source,
-        target,
-        request.payload,
-        manifest=request.manifest,
-        quality=request.quality,
-        overwrite=request.force,
-        credentials=request.credentials,
-    )
-    tally = follow(
-        video.naming_skipped(outcomes),
-        lambda outcome: _show(outcome, request),
-        lambda: count_pictures(source, target),
-    )
-    if tally["failed"]:
-        sys.exit(EXIT_ERROR)
-
-
-def _show(outcome: Outcome, request: _Request) -> str:
-    payload = outcome.payload and outcome.payload.hex()
-    aside = request.output == STREAM  # standard output holds the picture
-    if request.as_json:
-        record = {
-            "path": str(outcome.path),
-            "output": outcome.output and str(outcome.output),
-            "status": outcome.status,
-            "payload": payload,
-            "notes": outcome.notes,
-            "error": outcome.error and str(outcome.error),
-        }
-        click.echo(json.dumps(record), err=aside)
+def _show(outcome: Outcome, as_json: bool, aside: bool) -> str:
+    """`aside` is for when standard output holds the marked file."""
+    if as_json:
+        click.echo(json.dumps(outcome.embed_record()), err=aside)
     elif outcome.status == "marked":
-        click.echo(f"{printable(outcome.output)}: {payload}", err=aside)
+        click.echo(f"{printable(outcome.output)}: {(outcome.payload or b'').hex()}", err=aside)
         for note in outcome.notes:
             warn(f"{outcome.output}: {note}")
-    if outcome.error:
-        warn(outcome.error)
     return "done before" if outcome.status == "kept" else outcome.status

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from lumamark import __version__
 from lumamark.cli.rules import Program
+from lumamark.version import __version__
 
 _BUILT_IN = {
     "keygen": "lumamark.cli.keygen:keygen",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -82,4 +83,4 @@ def parse_size(
 
 def output_for(source: str, output: str) -> Path:
     """Return the file to write: `output`, or the input's name within it if it is a folder."""
-    return Path(output, Path(source).name) if Path(output).is_dir() or output.endswith("/") else Path(output)
+    return Path(output, Path(source).name) if os.path.isdir(output) or output.endswith("/") else Path(output)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -12,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lumamark.cli import options
-from lumamark.cli.output import EXIT_NOT_FOUND
-from lumamark.errors import FileError, InputError
+from lumamark.cli.output import EXIT_NOT_FOUND, write_standard_output
+from lumamark.errors import InputError
 from lumamark.ids import parse_payload
 from lumamark.keys import Key
 from lumamark.marking.recipe import Recipe
 
 if TYPE_CHECKING:
     from lumamark.marking.marker import Marker
-    from lumamark.video.frames import FrameFormat
+    from lumamark.pixels.frames import FrameFormat
 
 _PIPE_BYTES = 1 << 20  # the most that Linux grants by default; its usual 64 KiB costs a switch for each
 
@@ -42,7 +41,7 @@ def pipe(keys: tuple[Key, ...], model: str, backend: str, strength: float, **giv
 
     Without --payload or --text, a random 8-byte ID is printed on standard error.
     """
-    from lumamark.video.frames import FrameFormat
+    from lumamark.pixels.frames import FrameFormat
 
     payload = parse_payload(given["payload_hex"], given["text"])
     frame_format = FrameFormat(given["name"], given["size"][0], given["size"][1], given["stride"])
@@ -85,26 +84,23 @@ def _widen(stream: Any) -> None:
 
 
 def _stamp(marker: Marker, payload: bytes, frame_format: FrameFormat, limited_range: bool) -> None:
-    from lumamark.video.writer import StreamWriter
+    from lumamark.marking.stamp.stream import StreamWriter
 
     writer = StreamWriter(marker, payload, frame_format, limited_range=limited_range)
     _widen(sys.stdout)
     for frame in _frames(frame_format):
         writer.stamp(frame)
-        try:
-            sys.stdout.buffer.write(frame)
-            sys.stdout.buffer.flush()
-        except OSError as error:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush fails too
-            raise FileError(f"standard output: cannot write: {error.strerror}") from error
+        write_standard_output(frame)
 
 
 def _verify(marker: Marker, frame_format: FrameFormat) -> None:
-    from lumamark.files import Report
-    from lumamark.video.timeline import Sample, first_mark
+    from lumamark.marking.read.frames import StreamReader
+    from lumamark.pipeline.results import Mark, Outcome, Report
 
-    samples = (Sample(0.0, 0.0, frame_format.luma(frame)) for frame in _frames(frame_format))
-    result = first_mark(marker, samples, "full")
-    click.echo(json.dumps(Report((result,) if result else ()).record()))
+    reader = StreamReader(marker)
+    result = reader.first_mark(reader.views(frame_format.luma(frame)) for frame in _frames(frame_format))
+    click.echo(
+        json.dumps(Outcome("-", "read", report=Report((Mark(result),) if result else ())).verify_record())
+    )
     if not result:
         sys.exit(EXIT_NOT_FOUND)

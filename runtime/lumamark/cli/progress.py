@@ -4,30 +4,49 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
-from lumamark.cli.output import EXIT_ERROR, warn
+from lumamark.cli.output import warn
 from lumamark.errors import InputError, LimitError
 from lumamark.storage import read_stream
 
 if TYPE_CHECKING:
-    from lumamark.folders import Outcome
+    from lumamark.pipeline.results import Outcome
+    from lumamark.video.source import Progress
 
 STREAM = "-"
 
 
 def read_standard_input() -> bytes:
-    """Return the picture that is piped in."""
+    """Return the file that is piped in."""
     from lumamark.files.formats import MAX_FILE_BYTES
 
     if sys.stdin.isatty():
-        raise InputError("'-' reads a picture from standard input, and that is a terminal")
+        raise InputError("'-' reads a file from standard input, and that is a terminal")
     data = read_stream(sys.stdin.buffer, MAX_FILE_BYTES)
     if data is None:
-        raise LimitError(f"standard input: larger than the {MAX_FILE_BYTES:,} bytes allowed for a picture")
+        raise LimitError(f"standard input: larger than the {MAX_FILE_BYTES:,} bytes allowed")
     return data
+
+
+@contextmanager
+def video_progress() -> Iterator[Progress | None]:
+    """Yield what draws a bar for each video, if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from tqdm import tqdm
+
+    layout = "{l_bar}{bar}| {n:.0f} s of video [{elapsed}<{remaining}]"
+    with tqdm(leave=False, dynamic_ncols=True, bar_format=layout, delay=0.1) as bar:
+
+        def advance(done_s: float, length_s: float | None) -> None:
+            bar.total = length_s and max(length_s, done_s)
+            bar.update(done_s - bar.n)
+
+        yield advance
 
 
 def follow(
@@ -35,26 +54,23 @@ def follow(
 ) -> Counter[str]:
     """Show each outcome, and tally the words that `show` returns. With `count`, a terminal gets a bar."""
     bar = None
-    if count and sys.stderr.isatty():
+    if sys.stderr.isatty():
         from tqdm import tqdm
 
-        bar = tqdm(total=count(), unit="file", leave=False, dynamic_ncols=True)
+        bar = tqdm(total=count and count(), unit="file", leave=False, dynamic_ncols=True, disable=not count)
     tally: Counter[str] = Counter()
-    try:
+    with nullcontext() if bar is None else bar:
         for outcome in outcomes:
-            if outcome.status == "skipped":
-                tally["skipped (not pictures)"] += 1
-                continue
             with nullcontext() if bar is None else bar.external_write_mode():
+                if outcome.status == "skipped":
+                    warn(f"{outcome.path}: skipped")
+                    tally["skipped"] += 1
+                    continue
                 tally[show(outcome)] += 1
+                if outcome.error:
+                    warn(outcome.error)
             if bar is not None:
                 bar.update()
-    except KeyboardInterrupt:
-        warn("interrupted")
-        sys.exit(EXIT_ERROR)  # click's own status for this is 1, which here means "not found"
-    finally:
-        if bar is not None:
-            bar.close()
     if count:
         warn(", ".join(f"{number} {word}" for word, number in tally.items()))
     return tally

@@ -15,7 +15,9 @@ from lumamark.marking.recipe import Recipe
 
 @click.command()
 @options.marker_options
-@click.option("--host", default="127.0.0.1", help="The address to listen on.")
+@click.option(
+    "--host", default="127.0.0.1", envvar="LUMAMARK_HOST", show_envvar=True, help="The address to listen on."
+)
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
 @click.option("--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="Answer to this name too.")
 @click.option(

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lumamark.files import Report
-    from lumamark.marking.result import Geometry
+    from lumamark.pipeline.results import Report
     from lumamark.provenance import Binding
 
 _LISTINGS = {
@@ -31,7 +30,8 @@ _STATES = {
 def describe(report: Report, with_place: bool, name_key: bool) -> Iterator[str]:
     """Yield a line for each mark, and one for a C2PA manifest."""
     for result, mark in zip(report.results, report.record(with_marks=True)["marks"], strict=True):
-        details = [f"margin {result.margin_db:.0f} dB", *_changes(result.geometry)]
+        details = [f"margin {result.margin_db:.0f} dB", *_changes(mark["geometry"])]
+        details[:0] = (f"{part} {mark[part]}" for part in ("page", "track") if part in mark)
         if name_key:
             details.append(f"key {result.key_id}")
         if "start_s" in mark:
@@ -49,15 +49,27 @@ def describe(report: Report, with_place: bool, name_key: bool) -> Iterator[str]:
         yield f"C2PA manifest {_describe_binding(report.c2pa)}"
 
 
-def _changes(geometry: Geometry | None) -> Iterator[str]:
-    if geometry is None:
-        return
-    if geometry.mirrored:
+def describe_search(explanation: dict[str, Any]) -> Iterator[str]:
+    """Yield a table of a search's stages, and advice."""
+    row = "{:<26}{:>9}{:>12}{:>8}  {}".format
+    yield row("stage", "evidence", "tag checks", "ms", "best guess")
+    for number, stage in enumerate(explanation["stages"], 1):
+        guess = stage["guess"] and [f"scale {stage['guess']['scale']:.2f}", *_changes(stage["guess"])]
+        ran = stage["evidence"] is not None
+        words = ", ".join(guess or ["as stamped"] * ran) + " (read)" * stage["read"]
+        evidence = f"{stage['evidence']:.1f}" if ran else "-"
+        yield row(f"{number:>2} {stage['stage']}", evidence, stage["tag_checks"], f"{stage['ms']:.1f}", words)
+    for advice in explanation["advice"]:
+        yield f"{advice[0].upper()}{advice[1:]}."
+
+
+def _changes(geometry: dict[str, Any]) -> Iterator[str]:
+    if geometry["mirrored"]:
         yield "mirrored"
-    if abs(geometry.rotation_deg) >= 0.5:
-        yield f"turned {geometry.rotation_deg:.0f} degrees"
-    if abs(geometry.aspect - 1) >= 0.02:
-        yield f"aspect {geometry.aspect:.2f}"
+    if abs(geometry["rotation_deg"]) >= 0.5:
+        yield f"turned {geometry['rotation_deg']:.0f} degrees"
+    if abs(geometry["aspect"] - 1) >= 0.02:
+        yield f"aspect {geometry['aspect']:.2f}"
 
 
 def _describe_binding(binding: Binding) -> str:

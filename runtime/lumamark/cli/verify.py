@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -12,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lumamark.cli import options, video
-from lumamark.cli.output import EXIT_ERROR, EXIT_NOT_FOUND, printable, warn
-from lumamark.cli.progress import STREAM, follow, read_standard_input
-from lumamark.cli.verdicts import describe
+from lumamark.cli import options
+from lumamark.cli.output import EXIT_ERROR, EXIT_NOT_FOUND, printable
+from lumamark.cli.progress import STREAM, follow, read_standard_input, video_progress
+from lumamark.cli.verdicts import describe, describe_search
 from lumamark.errors import LumamarkError, naming
 from lumamark.keys import Key
 
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 )
 @click.option("--manifest", metavar="FILE", help="Fail unless this is a copy of the picture that got the ID.")
 @click.option("--c2pa-trust", metavar="PEM", help="The authorities whose C2PA signers you trust.")
+@click.option("--explain", is_flag=True, help="Show what each stage of the search saw, and what to try.")
 @options.worker_options
 @options.json_option
 def verify(inputs: tuple[str, ...], keys: tuple[Key, ...], as_json: bool, **given: Any) -> None:
@@ -43,24 +45,29 @@ def verify(inputs: tuple[str, ...], keys: tuple[Key, ...], as_json: bool, **give
     Exit status: 2 if any file could not be read, else 1 if any has no mark or fails a check, else 0.
     """
     from lumamark.folders import Workers
-    from lumamark.folders.tree import count_pictures
+    from lumamark.folders.tree import READABLE, count_files
     from lumamark.provenance import Manifest
     from lumamark.provenance.binding import read_trust_anchors
 
     workers = Workers(keys, given["model"], 1.0, given["backend"], given["jobs"], given["cluster"])
-    folders = [Path(name) for name in inputs if name != STREAM and Path(name).is_dir()]
+    folders = [Path(name) for name in inputs if name != STREAM and os.path.isdir(name)]
     anchors = read_trust_anchors(given["c2pa_trust"]) if given["c2pa_trust"] else None
 
     def count() -> int:
-        return len(inputs) - len(folders) + sum(map(count_pictures, folders))
+        return len(inputs) - len(folders) + sum(count_files(folder, READABLE) for folder in folders)
 
     def show(outcome: Outcome) -> str:
-        return _show(outcome, as_json, given["find_all"], len(keys) > 1)
+        return _show(outcome, as_json, given["find_all"], len(keys) > 1, given["explain"] and given["search"])
 
-    with Manifest(given["manifest"]) if given["manifest"] else nullcontext() as manifest:
+    with (
+        Manifest(given["manifest"]) if given["manifest"] else nullcontext() as manifest,
+        video_progress() as progress,
+    ):
         reading = {"search": given["search"], "find_all": given["find_all"], "trust_anchors": anchors}
         tally = follow(
-            _outcomes(workers, inputs, manifest=manifest, **reading), show, count if folders else None
+            _outcomes(workers, inputs, manifest=manifest, progress=progress, **reading),
+            show,
+            count if folders else None,
         )
     if tally["failed"]:
         sys.exit(EXIT_ERROR)
@@ -69,33 +76,33 @@ def verify(inputs: tuple[str, ...], keys: tuple[Key, ...], as_json: bool, **give
 
 
 def _outcomes(workers: Workers, inputs: Sequence[str], **reading: Any) -> Iterator[Outcome]:
-    from lumamark.files import verify_bytes
-    from lumamark.folders import Outcome
+    from lumamark.folders import Outcome, verify_paths
+    from lumamark.pipeline.verifying import verify_bytes
 
     for piped, names in itertools.groupby(inputs, STREAM.__eq__):
         if not piped:
-            yield from video.verify_paths(workers, names, **reading)
+            yield from verify_paths(workers, names, **reading)
             continue
-        marker = workers.recipe.build()
         try:
             data = read_standard_input()
             with naming("standard input"):
-                yield Outcome(Path(STREAM), "read", report=verify_bytes(marker, data, **reading))
+                yield Outcome(STREAM, "read", report=verify_bytes(workers.marker(), data, **reading))
         except LumamarkError as error:
-            yield Outcome(Path(STREAM), "failed", error)
+            yield Outcome(STREAM, "failed", error)
 
 
-def _show(outcome: Outcome, as_json: bool, find_all: bool, name_key: bool) -> str:
-    from lumamark.files import Report
+def _show(outcome: Outcome, as_json: bool, find_all: bool, name_key: bool, explained: str | None) -> str:
+    """`explained` is the search that was asked for, if its stages are to be shown."""
+    record, report = outcome.verify_record(find_all), outcome.report
+    if explained and report is not None:
+        from lumamark.pipeline.explaining import explain
 
-    report = Report(()) if outcome.report is None else outcome.report
+        record["explain"] = explain(report, explained)
     if as_json:
-        error = outcome.error and str(outcome.error)
-        click.echo(json.dumps({"path": str(outcome.path), **report.record(find_all), "error": error}))
-    elif not outcome.error:
+        click.echo(json.dumps(record))
+    elif report is not None:
         for line in describe(report, find_all, name_key):
             click.echo(printable(f"{outcome.path}: {line}"))
-    if outcome.error:
-        warn(outcome.error)
-        return "failed"
-    return "found" if report else "rejected" if report.results else "not found"
+        for line in describe_search(record["explain"]) if explained else ():
+            click.echo(f"  {line}")
+    return "failed" if report is None else report.verdict

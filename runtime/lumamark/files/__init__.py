@@ -1,5 +1,10 @@
-"""Image files: their pixels, and everything else that has to come out as it went in."""
+"""The public names for files: pictures' pixels and metadata, and stamping and verifying a file of any kind."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lumamark import lazy
 from lumamark.files.formats import (
     decode_image,
     encode_image,
@@ -9,8 +14,11 @@ from lumamark.files.formats import (
     write_image,
 )
 from lumamark.files.picture import MAX_PIXELS, Picture
-from lumamark.files.stamping import Stamped, embed_bytes, embed_file
-from lumamark.files.verifying import Report, result_record, verify_bytes, verify_file
+
+if TYPE_CHECKING:
+    from lumamark.pipeline.results import Report, Stamped
+    from lumamark.pipeline.stamping import embed_bytes, embed_file
+    from lumamark.pipeline.verifying import verify_bytes, verify_file
 
 __all__ = [
     "MAX_PIXELS",
@@ -24,8 +32,15 @@ __all__ = [
     "format_for",
     "is_lossless",
     "read_image",
-    "result_record",
     "verify_bytes",
     "verify_file",
     "write_image",
 ]
+__getattr__ = lazy.loader(
+    __name__,
+    {
+        **dict.fromkeys(("Report", "Stamped"), "pipeline.results"),
+        **dict.fromkeys(("embed_bytes", "embed_file"), "pipeline.stamping"),
+        **dict.fromkeys(("verify_bytes", "verify_file"), "pipeline.verifying"),
+    },
+)

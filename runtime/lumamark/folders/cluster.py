@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
 from concurrent.futures import CancelledError
+from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
 
-from lumamark.errors import FileError, LumamarkError, needs_extra
-from lumamark.folders.workers import Job, KeylessRecipe, work
-from lumamark.marking.recipe import Recipe
+from lumamark.errors import KeyFileError, LumamarkError, needs_extra
+from lumamark.keys import keys_in_environment
+from lumamark.marking.recipe import Recipe, shared_marker
+from lumamark.pipeline.pool import Call, CrashError, attempt
 
 with needs_extra("cluster"):
     import distributed
@@ -29,6 +31,20 @@ def is_private(scheduler_address: str) -> bool:
     return address.scheme == "tls" or address.hostname in ("127.0.0.1", "::1")
 
 
+def _work(recipe: Recipe, withheld: tuple[tuple[str, int | None], ...], call: Call) -> Any:
+    """Do one file on a worker. It loads its own copies of keys that could not safely be sent."""
+    held = {(key.id, key.device): key for key in keys_in_environment()} if withheld else {}
+    for name in withheld:
+        if name not in held:
+            raise KeyFileError(
+                f"a worker lacks key {name[0]}, and keys are not sent over plain TCP: "
+                "name the key file in each worker's LUMAMARK_KEY, or use a tls:// cluster"
+            )
+    return attempt(
+        call, shared_marker(replace(recipe, keys=recipe.keys or tuple(map(held.__getitem__, withheld))))
+    )
+
+
 class ClusterPool:
     """Sends the keys along only where nobody can overhear them."""
 
@@ -45,24 +61,23 @@ class ClusterPool:
             raise ClusterError(f"{address}: no worker joined within {_WORKER_WAIT_S} s") from error
         self.size: int = max(1, sum(self._client.nthreads().values()))
         # Ask where it listens too: a tunnel makes any scheduler look local.
-        if not all(
-            map(is_private, (self._client.scheduler.address, self._client.scheduler_info()["address"]))
-        ):
-            recipe = KeylessRecipe.of(recipe)
-        self._recipe = recipe
+        addresses = (self._client.scheduler.address, self._client.scheduler_info()["address"])
+        names = tuple((key.id, key.device) for key in recipe.keys)
+        self._keys = (recipe, ()) if all(map(is_private, addresses)) else (replace(recipe, keys=()), names)
 
-    def submit(self, function: Callable[..., Any], job: Job[Any]) -> Any:
+    def submit(self, call: Call) -> Any:
         if self._client.status != "running":
             raise self._lost()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.submit(work, self._recipe, function, job.data, job.options, pure=False)
+            future = self._client.submit(_work, *self._keys, call, pure=False)
+        return SimpleNamespace(result=lambda: self._result(future))
 
-    def result(self, future: Any, function: Callable[..., Any], job: Job[Any]) -> Any:
+    def _result(self, future: Any) -> Any:
         try:
             return future.result()
         except distributed.KilledWorker:
-            return FileError("several workers died on this file, perhaps for lack of memory")
+            return CrashError("several workers died on this file, perhaps for lack of memory")
         except (CancelledError, OSError) as error:
             raise self._lost() from error
         except (ImportError, RuntimeError) as error:

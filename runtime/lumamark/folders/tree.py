@@ -1,13 +1,17 @@
-"""Finding the pictures in a folder."""
+"""Finding the pictures and videos in a folder."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from lumamark.errors import FileError
-from lumamark.files.formats import EXTENSIONS
+from lumamark.files.formats import EXTENSIONS, READABLE_EXTENSIONS
+from lumamark.video import containers
+
+STAMPABLE = frozenset({*EXTENSIONS, *containers.CONTAINERS})
+READABLE = READABLE_EXTENSIONS | containers.EXTENSIONS
 
 
 def walk(folder: Path, without: Path | None = None) -> Iterator[tuple[Path, FileError | None]]:
@@ -26,15 +30,19 @@ def walk(folder: Path, without: Path | None = None) -> Iterator[tuple[Path, File
             continue
         if not is_folder:
             yield folder / name, None
-        elif without is None or (folder / name).resolve() != without.resolve():
+        elif without is None or os.path.realpath(folder / name) != os.path.realpath(without):
             yield from walk(folder / name, without)
 
 
-def is_picture(path: Path) -> bool:
+def is_within(path: Path, folder: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
+def is_taken(path: Path, extensions: Container[str]) -> bool:
     """Whether a folder run takes this entry. A dangling link counts, so that it is reported."""
-    return path.suffix.lower() in EXTENSIONS and (os.path.isfile(path) or not os.path.exists(path))  # noqa: PTH110, PTH113
+    return path.suffix.lower() in extensions and (os.path.isfile(path) or not os.path.exists(path))
 
 
-def count_pictures(folder: Path, without: Path | None = None) -> int:
-    """Return how many pictures a run will meet."""
-    return sum(error is not None or is_picture(path) for path, error in walk(folder, without))
+def count_files(folder: Path, extensions: Container[str], without: Path | None = None) -> int:
+    """Return how many files a run will meet."""
+    return sum(error is not None or is_taken(path, extensions) for path, error in walk(folder, without))

@@ -1,4 +1,4 @@
-// The two full-resolution steps, for a frame on the GPU. marking/luma_kernels.py has their CPU versions:
+// The two full-resolution steps, for a frame on the GPU. pixels/kernels.py has their CPU versions:
 // `add` gives the same bits, and `shrink` the same sums in another order.
 // No thread depends on another, so the tests can also run this file as plain C++.
 // kernels.py packs the structures, and defines RESIDUAL_STEPS, RESIDUAL_LIMIT, RUN and ROWS.

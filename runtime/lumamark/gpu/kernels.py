@@ -17,8 +17,8 @@ from lumamark.backends.engine_cache import cache_folder
 from lumamark.errors import FileError, ModelError
 from lumamark.gpu.device import Gpu, Lane, UnavailableError, open_gpu
 from lumamark.gpu.frames import Frame
-from lumamark.marking.luma import Coding, Shape, Taps, dither
-from lumamark.marking.luma_kernels import RESIDUAL_LIMIT, RESIDUAL_STEPS
+from lumamark.pixels.kernels import RESIDUAL_LIMIT, RESIDUAL_STEPS
+from lumamark.pixels.luma import Coding, Shape, Taps, dither
 from lumamark.storage import read_file, write_file
 
 Launch = Callable[[], None]  # queues a kernel whose arguments are already on the GPU

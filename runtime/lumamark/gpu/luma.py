@@ -7,7 +7,7 @@ import numpy as np
 from lumamark.errors import InputError
 from lumamark.gpu.frames import Frame
 from lumamark.gpu.kernels import Launch, load_kernels
-from lumamark.marking.luma import Coding, Luma, Taps, luma_weights
+from lumamark.pixels.luma import Coding, Luma, Taps, luma_weights
 
 
 class GpuLuma(Luma):

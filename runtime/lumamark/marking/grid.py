@@ -9,10 +9,10 @@ import numpy as np
 from lumamark.backends.card import Card
 from lumamark.errors import InputError
 from lumamark.keys import Key
-from lumamark.marking.luma import Luma, Shape
-from lumamark.marking.marker import check_strength
+from lumamark.marking.inputs import check_strength
 from lumamark.marking.papers.networks import BIT_SIDE, GridNetworks, Window
 from lumamark.marking.papers.scrambling import Scrambler, scrambler_for
+from lumamark.pixels.luma import Luma, Shape
 from lumamark.storage import StrPath
 
 
@@ -36,11 +36,7 @@ class GridMarker:
         self.key = key
         self.strength = check_strength(strength)
         self.networks = GridNetworks(Card.load(model), backend, threads)
-
-    @property
-    def backend(self) -> str:
-        """The backend that the networks run on, as for `Marker`."""
-        return self.networks.extractor.backend
+        self.backend = self.networks.extractor.backend
 
     def grid_shape(self, image: np.ndarray) -> Shape:
         """Return the rows and columns of bits that `image` holds: its sides over 16, rounded down."""

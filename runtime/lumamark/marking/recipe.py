@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from lumamark.keys import Key
@@ -25,3 +26,9 @@ class Recipe:
         from lumamark.marking.marker import Marker
 
         return Marker(self.keys, self.model, self.strength, self.backend, self.threads)
+
+
+@lru_cache(maxsize=1)
+def shared_marker(recipe: Recipe) -> Marker:
+    """Return this process's marker, which is built once."""
+    return recipe.build()

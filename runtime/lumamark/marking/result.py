@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import math
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Point = tuple[float, float]
 Region = tuple[Point, Point, Point, Point]
-
-
-def region_of(corners: Iterable[Iterable[float]]) -> Region:
-    """Round four (x, y) corners, measured from the picture's top left edge, to a tenth of a pixel."""
-    a, b, c, d = ((round(float(x), 1), round(float(y), 1)) for x, y in corners)
-    return a, b, c, d
 
 
 @dataclass(frozen=True)
@@ -26,15 +25,52 @@ class Geometry:
     perspective: float = 0.0  # the relative change of scale across the region
 
 
+@dataclass
+class Stage:
+    """One stage of a search, summed over all the times that it ran."""
+
+    evidence: float = -math.inf  # of its best guess: roughly the natural log of the odds that this is a mark
+    guess: np.ndarray | None = None  # 2x2: how that guess turns and stretches a freshly stamped tile
+    tag_checks: int = 0
+    seconds: float = 0.0
+    read: bool = False
+
+
+class Trace:
+    """What each stage of a search saw, in the order in which they first ran."""
+
+    def __init__(self) -> None:
+        self.stages: dict[str, Stage] = {}
+        self.stage = Stage()  # the one that is running
+        self.key_seen: str | None = None  # the `id` of a key whose mark is there beyond doubt, read or not
+        self.unchecked: bytes | None = None  # an ID that decoded beyond doubt, but whose tag did not check
+        self._since_s = 0.0
+
+    def begin(self, name: str | None) -> None:
+        """End the running stage, and start the one with this name, if any."""
+        now_s = time.perf_counter()
+        self.stage.seconds += now_s - self._since_s
+        self.stage, self._since_s = self.stages.setdefault(name, Stage()) if name else Stage(), now_s
+
+
 @dataclass(frozen=True)
 class Result:
-    """The verdict on one picture. A mark shows that the pixels carry an ID, not that they are unedited."""
+    """The verdict on one picture. A mark shows that the pixels carry an ID, not that they are unedited.
+
+    `homography` is the 3x3 map from the stamped picture's working grid to this copy's pixels, whose centres
+    are whole numbers. It may be off by whole tiles. If `whole`, the copy shows all of the stamped picture, whose
+    size is then unknown: the map starts from the grid of a picture of the copy's own size.
+    """
 
     payload: bytes | None = None
     margin_db: float | None = None  # how far the mark's signal lies above the weakest that usually reads
     key_id: str | None = None  # `Key.id` of the key that read it
     geometry: Geometry | None = None
     region: Region | None = None  # (x, y) corners of the marked area, in pixels
+    homography: np.ndarray | None = field(default=None, compare=False, repr=False)
+    whole: bool = field(default=False, repr=False)
+    tag: bytes | None = field(default=None, repr=False)
+    trace: Trace = field(default_factory=Trace, compare=False, repr=False)
 
     @property
     def found(self) -> bool:
@@ -43,3 +79,12 @@ class Result:
 
     def __bool__(self) -> bool:
         return self.found
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of a video that carries one ID."""
+
+    start_s: float
+    end_s: float
+    result: Result

@@ -8,7 +8,6 @@ import secrets
 import zlib
 from typing import Any
 
-from lumamark import __version__
 from lumamark.errors import FileError, KeyFileError
 from lumamark.provenance.binding import (
     ALGORITHM,
@@ -20,6 +19,7 @@ from lumamark.provenance.binding import (
     read_binding,
 )
 from lumamark.storage import StrPath, read_file
+from lumamark.version import __version__
 
 _BYTES_BEFORE_LABEL = 33  # two box headers, a UUID and a flag
 _CURVE_HASH_BITS = {"secp256r1": 256, "secp384r1": 384, "secp521r1": 512}

@@ -15,10 +15,10 @@ import cv2
 import numpy as np
 
 from lumamark.blas import one_blas_thread
-from lumamark.marking import plane
-from lumamark.marking.lattice.grid_size import nominal_zoom
-from lumamark.marking.luma import Luma, Shape
+from lumamark.marking.format.grid import nominal_zoom
 from lumamark.marking.result import Geometry, Result
+from lumamark.pixels import plane
+from lumamark.pixels.luma import Luma, Shape
 
 MIN_SIMILARITY = 0.6
 _CELLS = 4096

@@ -18,9 +18,9 @@ from lumamark.errors import FileError
 from lumamark.storage import StrPath
 
 if TYPE_CHECKING:
-    from lumamark.files.stamping import Stamped
     from lumamark.keys import Key
     from lumamark.marking.result import Result
+    from lumamark.pipeline.results import Stamped
     from lumamark.provenance.fingerprint import Glimpse
 
 Line = dict[str, Any]
@@ -148,7 +148,7 @@ class Manifest:
         """Name a file from the manifest's folder, so that the two can move together."""
         if path == "-":
             return "-"
-        place = Path(path).parent.resolve() / Path(path).name
+        place = Path(os.path.realpath(Path(path).parent), Path(path).name)
         return Path(os.path.relpath(place, self.path.parent.resolve())).as_posix()
 
     def _scan(self, repair: bool) -> Iterator[tuple[str, bytes, int]]:

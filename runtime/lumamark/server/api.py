@@ -2,26 +2,32 @@
 
 # FastAPI reads annotations as it builds a route, so they are not postponed in this module.
 
+import asyncio
 import hmac
 import json
+import logging
 import os
 from contextlib import AbstractAsyncContextManager
+from operator import methodcaller
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from lumamark import __version__
-from lumamark.errors import InputError
+from lumamark.errors import InputError, LumamarkError
 from lumamark.ids import parse_payload
+from lumamark.pipeline.pool import CrashError, Pool
+from lumamark.pipeline.results import Outcome
 from lumamark.server import schemas
 from lumamark.server.listings import Listings
 from lumamark.server.metrics import Metrics
-from lumamark.server.pool import Pool
-from lumamark.server.refusals import Refusal
+from lumamark.server.refusals import Refusal, overloaded
 from lumamark.server.settings import Settings
 from lumamark.server.uploads import Upload, Uploads
+from lumamark.version import __version__
+
+log = logging.getLogger("lumamark")
 
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
@@ -63,7 +69,7 @@ class Api:
         router.add_api_route("/v1/info", self.info, operation_id="info")
 
     async def verify(self, request: Request) -> Response:
-        """Say which ID a picture carries. A picture with no mark is a 200 with `found` false."""
+        """Say which ID a picture or a video carries. A file with no mark is a 200 with `found` false."""
         options = schemas.VerifyOptions.of(request)
         return await self._read(request, "verify", options.all, search=options.search, find_all=options.all)
 
@@ -73,7 +79,7 @@ class Api:
         return await self._read(request, "frames", False, affinity=options.session, session=options.session)
 
     async def embed(self, request: Request, bearer: Bearer) -> Response:
-        """Stamp a picture with the server's first key. The header `Lumamark-Payload` gives the ID in hex."""
+        """Stamp a picture or a video with the server's first key. The header `Lumamark-Payload` gives the ID in hex."""
         options = schemas.EmbedOptions.of(request)
         self._authorise(bearer)
         try:
@@ -85,7 +91,7 @@ class Api:
                 payload = await run_in_threadpool(
                     self._listings.unused_id, self._settings.worker.recipe.keys[0]
                 )
-            stamped, data = await self._pool.run(
+            stamped = await self._run(
                 "embed", upload.data, payload=payload, format=options.format, quality=options.quality
             )
             if self._listings:
@@ -95,7 +101,7 @@ class Api:
             "Lumamark-Key-Id": stamped.key_id,
             "Lumamark-Notes": json.dumps(stamped.notes),
         }
-        return Response(data, headers=headers, media_type=f"image/{stamped.format}")
+        return Response(stamped.data, headers=headers, media_type=stamped.media_type)
 
     async def unseal(self, request: Request) -> Response:
         """Check that no pixel has changed since a known signer sealed the picture, and show the record."""
@@ -103,7 +109,7 @@ class Api:
         if not self._settings.worker.signers:
             raise Refusal("this server knows no signer: start it with --signer KEYFILE.pub", 403)
         async with self._receive(request) as upload:
-            verdict, _ = await self._pool.run("unseal", upload.data)
+            verdict = await self._run("unseal", upload.data)
         self._metrics.verdicts.labels("/v1/unseal", "found" if verdict["found"] else "not_found").inc()
         return json_response({"path": upload.name, **verdict})
 
@@ -121,8 +127,25 @@ class Api:
         )
 
     def _receive(self, request: Request) -> AbstractAsyncContextManager[Upload]:
-        self._pool.check_room()
+        self._check_room()  # before reading an upload that would only be thrown away
         return self._uploads.receive(request)
+
+    def _check_room(self) -> None:
+        if len(self._pool.waiting) >= self._settings.queue:
+            raise overloaded()
+
+    async def _run(self, job: str, data: bytes, affinity: str | None = None, **options: object) -> Any:
+        """Return what a worker's method of `Jobs` does."""
+        self._check_room()
+        try:
+            value = await asyncio.wrap_future(self._pool.submit(methodcaller(job, data, **options), affinity))
+        except (LumamarkError, OSError):
+            raise Refusal("the server has no working process; try again shortly", 503) from None
+        if isinstance(value, CrashError):
+            log.error("%s: %s", job, value)
+        if isinstance(value, LumamarkError):
+            raise Refusal.of(value)
+        return value
 
     def _authorise(self, bearer: HTTPAuthorizationCredentials | None) -> None:
         if self._settings.token is None:
@@ -133,9 +156,8 @@ class Api:
 
     async def _read(self, request: Request, job: str, with_marks: bool, **options: Any) -> Response:
         async with self._receive(request) as upload:
-            report, _ = await self._pool.run(job, upload.data, glimpse=self._listings is not None, **options)
+            report = await self._run(job, upload.data, glimpse=self._listings is not None, **options)
         if self._listings and report.results:
             report = await run_in_threadpool(self._listings.check, report)
-        outcome = "found" if report else "rejected" if report.results else "not_found"
-        self._metrics.verdicts.labels(f"/v1/{job}", outcome).inc()
-        return json_response({"path": upload.name, **report.record(with_marks), "error": None})
+        self._metrics.verdicts.labels(f"/v1/{job}", report.verdict.replace(" ", "_")).inc()
+        return json_response(Outcome(upload.name, "read", report=report).verify_record(with_marks))

@@ -11,16 +11,16 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from lumamark import __version__
+from lumamark.pipeline.pool import Pool
 from lumamark.server import schemas
 from lumamark.server.api import Api, json_response
 from lumamark.server.guard import Guard
 from lumamark.server.listings import Listings
 from lumamark.server.metrics import Metered, Metrics
-from lumamark.server.pool import Pool
 from lumamark.server.refusals import Refusal
 from lumamark.server.settings import Settings
 from lumamark.server.uploads import Uploads
+from lumamark.version import __version__
 
 _STATIC = Path(__file__).parent / "static"
 _ERROR_HEADERS = {
@@ -51,7 +51,7 @@ def build_app(
     @app.get("/healthz", operation_id="health", responses={503: {"model": schemas.Problem}})
     async def health() -> dict[str, str]:
         """Ready: at least one worker is warm. A full queue does not count against it."""
-        if not pool.ready:
+        if not pool.warm:
             raise Refusal("no worker is ready", 503)
         return {"status": "ready"}
 

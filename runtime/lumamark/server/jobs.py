@@ -1,65 +1,63 @@
-"""What a worker can do. Each job takes a file's bytes, and returns a value and the bytes of a new file."""
+"""What a worker can do with a file's bytes."""
 
 from __future__ import annotations
 
 import time
-from dataclasses import replace
 from typing import Any
 
-from lumamark import files
-from lumamark.files import Report, Stamped, formats
+from lumamark.files import formats
+from lumamark.marking.read.frames import StreamReader
+from lumamark.pipeline.results import Mark, Report, Stamped
+from lumamark.pipeline.stamping import embed_bytes
+from lumamark.pipeline.verifying import verify_bytes
+from lumamark.pipeline.warming import warm
 from lumamark.provenance.fingerprint import Glimpse
 from lumamark.rdh.errors import NoSealError, OtherSignerError
 from lumamark.rdh.sealing import unseal
 from lumamark.server.settings import WorkerSettings
-from lumamark.video.reader import StreamReader
 
 MAX_SESSIONS = 8
 SESSION_IDLE_S = 10
 
 
 class Jobs:
-    """`glimpse` asks for what a manifest's check needs, which is most of a report's bytes."""
+    """Warm once it is made. `glimpse` asks for what a manifest's check needs, which is most of a report's bytes."""
 
     def __init__(self, settings: WorkerSettings) -> None:
-        self._settings = settings
+        self._settings, self._limit = settings, settings.max_megapixels * 10**6
         self.marker = settings.recipe.build()
         self._sessions: dict[str, tuple[float, StreamReader]] = {}  # the longest unused comes first
+        warm(self.marker, embedding=settings.embedding, seals=bool(settings.signers))
 
-    def verify(self, data: bytes, search: str, find_all: bool, glimpse: bool) -> tuple[Report, bytes]:
+    def verify(self, data: bytes, **options: Any) -> Report:
         anchors = self._settings.trust_anchors
-        return files.verify_bytes(
-            self.marker, data, search=search, find_all=find_all, trust_anchors=anchors, glimpse=glimpse
-        ), b""
+        return verify_bytes(self.marker, data, trust_anchors=anchors, max_pixels=self._limit, **options)
 
-    def frames(self, data: bytes, session: str, glimpse: bool) -> tuple[Report, bytes]:
-        image, _ = formats.decode_for_reading(data, files.MAX_PIXELS)
+    def frames(self, data: bytes, session: str, glimpse: bool) -> Report:
+        image, _ = formats.decode_for_reading(data, self._limit, max_pixels=self._limit)
         result = self._reader(session).read(image)
         if not result:
-            return Report(()), b""
+            return Report(trace=result.trace)
         del self._sessions[session]
-        return Report((result,), glimpse=Glimpse.of(image) if glimpse else None), b""
+        return Report((Mark(result, glimpse=Glimpse.of(image) if glimpse else None),), trace=result.trace)
 
-    def embed(
-        self, data: bytes, payload: bytes | None, format: str | None, quality: int | None
-    ) -> tuple[Stamped, bytes]:
-        stamped = files.embed_bytes(self.marker, data, payload, format=format, quality=quality)
-        return replace(stamped, data=b""), stamped.data
+    def embed(self, data: bytes, **options: Any) -> Stamped:
+        return embed_bytes(self.marker, data, max_pixels=self._limit, **options)
 
-    def unseal(self, data: bytes) -> tuple[dict[str, Any], bytes]:
+    def unseal(self, data: bytes) -> dict[str, Any]:
         """Answer as `lumamark unseal --json` does, for whichever known signer made the seal."""
-        pixels = files.decode_image(data).pixels
+        pixels = formats.decode_image(data, max_pixels=self._limit).pixels
         signers = {signer.id: signer for signer in self._settings.signers}
         signer = self._settings.signers[0]
         while True:
             try:
-                return {"found": True, "signer": signer.id, "record": unseal(pixels, signer)[1]}, b""
+                return {"found": True, "signer": signer.id, "record": unseal(pixels, signer)[1]}
             except NoSealError as error:
-                return {"found": False, "reason": str(error), "signer": None}, b""
+                return {"found": False, "reason": str(error), "signer": None}
             except OtherSignerError as error:
                 del signers[signer.id]
                 if error.signer_id not in signers:
-                    return {"found": False, "reason": str(error), "signer": error.signer_id}, b""
+                    return {"found": False, "reason": str(error), "signer": error.signer_id}
                 signer = signers[error.signer_id]
 
     def _reader(self, session: str) -> StreamReader:

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lumamark.errors import FileError
-from lumamark.files import Report, Stamped
 from lumamark.keys import Key
+from lumamark.pipeline.results import Report, Stamped
 from lumamark.provenance import Manifest
 from lumamark.server.refusals import Refusal
 

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import CounterMetricFamily
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from lumamark.server.pool import Pool
+from lumamark.pipeline.pool import Pool
 from lumamark.server.uploads import Uploads
 
 _BUCKETS_S = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30)
@@ -28,9 +28,9 @@ class Metrics:
             "lumamark_verdicts", "Pictures and frames read.", ["route", "outcome"], registry=registry
         )
         gauges = {
-            "workers_ready": ("Workers that are warm.", lambda: pool.ready),
-            "workers_busy": ("Workers with a job.", lambda: pool.busy),
-            "queue_length": ("Requests that wait for a worker.", lambda: pool.waiting),
+            "workers_ready": ("Workers that are warm.", lambda: len(pool.warm)),
+            "workers_busy": ("Workers with a job.", lambda: len(pool.busy)),
+            "queue_length": ("Requests that wait for a worker.", lambda: len(pool.waiting)),
             "upload_bytes": ("Bytes of uploads held in memory.", lambda: uploads.held_bytes),
         }
         for name, (meaning, value) in gauges.items():

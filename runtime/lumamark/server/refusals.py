@@ -3,8 +3,15 @@
 from __future__ import annotations
 
 from lumamark.errors import AlreadyMarkedError, LimitError, LumamarkError, MissingExtraError, ModelError
+from lumamark.pipeline.pool import CrashError
 
-_STATUSES = {AlreadyMarkedError: 409, LimitError: 413, MissingExtraError: 415, ModelError: 500}
+_STATUSES = {
+    AlreadyMarkedError: 409,
+    LimitError: 413,
+    MissingExtraError: 415,
+    ModelError: 500,
+    CrashError: 500,
+}
 
 
 class Refusal(LumamarkError):
@@ -17,8 +24,6 @@ class Refusal(LumamarkError):
     @classmethod
     def of(cls, error: LumamarkError) -> Refusal:
         """Give a failure on a picture its status."""
-        if isinstance(error, Refusal):
-            return error
         statuses = (status for kind, status in _STATUSES.items() if isinstance(error, kind))
         return cls(str(error), next(statuses, 422))
 

@@ -18,10 +18,10 @@ import uvloop
 from fastapi.concurrency import run_in_threadpool
 
 from lumamark.errors import LumamarkError
+from lumamark.pipeline.pool import Pool
 from lumamark.server.app import build_app
 from lumamark.server.guard import host_names
 from lumamark.server.listings import Listings
-from lumamark.server.pool import Pool
 from lumamark.server.settings import Settings
 
 _KEEP_ALIVE_S = 75  # longer than a proxy usually keeps a connection, so that it never meets a closed one
@@ -52,7 +52,8 @@ async def _serve(
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
 
     address, port = listener.getsockname()[:2]
-    pool = Pool(settings.worker, settings.workers, settings.queue, settings.job_limit_s)
+    threads = settings.worker.recipe.threads or 1
+    pool = Pool(settings.worker.prepare, settings.workers, threads, settings.job_limit_s)
     config = uvicorn.Config(
         build_app(settings, pool, listings, host_names(address, settings.allowed_hosts)),
         http="httptools",
@@ -65,7 +66,8 @@ async def _serve(
         timeout_keep_alive=_KEEP_ALIVE_S,
         timeout_graceful_shutdown=settings.shutdown_limit_s,
     )
-    async with pool.running():
+    with closing(pool):
+        await asyncio.gather(*map(asyncio.wrap_future, pool.started))
         # By way of a thread, so that no request has to load AnyIO's backend.
         await run_in_threadpool(gc.freeze)
         with _listening_errors(address, port):

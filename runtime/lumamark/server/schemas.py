@@ -51,7 +51,7 @@ class VerifyOptions(Options):
     search: Literal["none", "quick", "full"] = Field(
         "full", description="none reads whole copies; quick adds crops and turns; full adds prints."
     )
-    all: bool = Field(False, description="Find every mark in a collage, and list them in `marks`.")
+    all: bool = Field(False, description="Find every mark in a collage or a video, and list them in `marks`.")
 
 
 class FrameOptions(Options):
@@ -73,6 +73,10 @@ class Mark(_Strict):
     margin_db: float | None = Field(description="How far the mark lies above the weakest that usually reads.")
     geometry: Geometry | None
     region: Region | None = Field(description="(x, y) corners of the marked area.")
+    page: int | None = Field(None, description="In a document or an animation, from 1.")
+    track: int | None = Field(None, description="In a video with several tracks of pictures.")
+    start_s: float | None = Field(None, description="With `all`, where in a video the mark starts.")
+    end_s: float | None = None
     manifest: Listing | None = Field(None, description="Present if the server has a manifest.")
 
 

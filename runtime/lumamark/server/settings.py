@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pkgutil
 from dataclasses import dataclass, field
 
 from lumamark.cores import usable_cores
@@ -25,6 +26,10 @@ class WorkerSettings:
     embedding: bool
     signers: tuple[PublicKey, ...]
     trust_anchors: str | None = field(repr=False)
+
+    def prepare(self) -> object:
+        """Load the models, which only a worker does."""
+        return pkgutil.resolve_name("lumamark.server.jobs:Jobs")(self)
 
 
 @dataclass(frozen=True)

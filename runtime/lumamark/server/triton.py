@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 import triton_python_backend_utils as triton
 
-from lumamark import files
 from lumamark.errors import KeyFileError, LumamarkError
 from lumamark.keys import keys_in_environment
 from lumamark.marking.marker import Marker
-from lumamark.server.warming import warm
+from lumamark.pipeline.results import Outcome
+from lumamark.pipeline.sources import STREAM
+from lumamark.pipeline.stamping import embed_bytes
+from lumamark.pipeline.verifying import verify_bytes
+from lumamark.pipeline.warming import warm
 
 Arrays = dict[str, np.ndarray]
 
@@ -45,7 +48,7 @@ class _Model(ABC):
 
 class VerifyModel(_Model):
     def compute(self, inputs: dict[str, bytes]) -> Arrays:
-        record = files.verify_bytes(self.marker, inputs["IMAGE"]).record()
+        record = Outcome(STREAM, "read", report=verify_bytes(self.marker, inputs["IMAGE"])).verify_record()
         return {"VERDICT": np.array([json.dumps(record).encode()], object)}
 
 
@@ -53,7 +56,7 @@ class EmbedModel(_Model):
     embedding = True
 
     def compute(self, inputs: dict[str, bytes]) -> Arrays:
-        stamped = files.embed_bytes(self.marker, inputs["IMAGE"], inputs.get("PAYLOAD"))
+        stamped = embed_bytes(self.marker, inputs["IMAGE"], inputs.get("PAYLOAD"))
         return {
             "MARKED": np.frombuffer(stamped.data, np.uint8),
             "ID": np.frombuffer(stamped.payload, np.uint8),

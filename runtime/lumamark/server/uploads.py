@@ -13,7 +13,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 
 from lumamark.errors import FileError
-from lumamark.files.formats import sniff
+from lumamark.pipeline.sources import is_video
 from lumamark.server.refusals import Refusal, overloaded
 
 _LARGEST_BODIES_HELD = 4
@@ -66,7 +66,7 @@ class Uploads:
         if not upload.data:
             raise Refusal("no picture was sent: give its bytes as the body, or as a form's file")
         try:
-            sniff(upload.data)
+            is_video(upload.data)
         except FileError as error:
             raise Refusal(str(error), 415) from None
 

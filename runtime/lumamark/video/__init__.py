@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 from lumamark import lazy
 
 if TYPE_CHECKING:
+    from lumamark.marking.read.frames import StreamReader
+    from lumamark.marking.result import Span
+    from lumamark.marking.stamp import StreamWriter
+    from lumamark.pipeline.stamping import embed_file
+    from lumamark.pipeline.verifying import first_mark as verify_file
+    from lumamark.pipeline.verifying import list_spans
+    from lumamark.pixels.frames import FrameFormat
     from lumamark.video.encoding import Encoding
-    from lumamark.video.frames import FrameFormat
-    from lumamark.video.reader import StreamReader
-    from lumamark.video.reading import list_spans, verify_file
-    from lumamark.video.spans import Span
-    from lumamark.video.stamping import embed_file
-    from lumamark.video.writer import StreamWriter
 
 __all__ = [
     "Encoding",
@@ -27,13 +28,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Encoding": "encoding",
-    "FrameFormat": "frames",
-    "Span": "spans",
-    "StreamReader": "reader",
-    "StreamWriter": "writer",
-    "embed_file": "stamping",
-    "list_spans": "reading",
-    "verify_file": "reading",
+    "Encoding": "video.encoding",
+    "FrameFormat": "pixels.frames",
+    "Span": "marking.result",
+    "StreamReader": "marking.read.frames",
+    "StreamWriter": "marking.stamp",
+    "embed_file": "pipeline.stamping",
+    "list_spans": "pipeline.verifying",
+    "verify_file": "pipeline.verifying:first_mark",
 }
 __getattr__ = lazy.loader(__name__, _HOMES)

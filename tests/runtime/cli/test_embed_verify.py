@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 
 from lumamark import Key
 from lumamark.cli.main import main
@@ -145,3 +146,33 @@ def test_verifying_a_jpeg_imports_no_library_that_it_does_not_need():
     loaded = {line.split("|")[-1].strip() for line in log.splitlines()}
     assert "onnxruntime" in loaded
     assert not loaded & {"torch", "pyvips", "pillow_heif", "c2pa", "distributed", "tqdm", "cryptography"}
+
+
+def test_explain_shows_each_stage_and_says_what_to_try():
+    KEY.for_device(8).save("other")
+    run("embed", "in.jpg", "-o", "out.jpg", "--payload", "00000007aa")
+    (read,) = records("verify", "out.jpg", "--explain")
+    assert [(stage["stage"], stage["read"]) for stage in read["explain"]["stages"]][-1][1]
+    assert read["explain"]["advice"] == []
+    shown = run("verify", "in.jpg", "--explain", "--search", "quick", status=1).stdout
+    assert all(
+        words in shown for words in ("tag checks", " 3 crop, turn, mirror", "--search full", "the key")
+    )
+    assert (
+        "seems to hold 00000007aa" in run("verify", "out.jpg", "--key", "other", "--explain", status=1).stdout
+    )
+
+
+def test_a_failed_embed_has_its_json_line():
+    (record,) = records("embed", "absent.jpg", "-o", "out.jpg", status=2)
+    assert (record["status"], record["payload"]) == ("failed", None)
+    assert "absent.jpg" in record["error"]
+
+
+def test_verify_names_each_file_that_it_skips_and_reads_a_gif():
+    run("embed", "in.jpg", "-o", "leaks/a.png")
+    Image.open("leaks/a.png").save("leaks/a.gif")
+    Path("leaks/notes.txt").touch()
+    done = run("verify", "leaks")
+    assert "a.gif: carries" in done.stdout
+    assert "notes.txt: skipped" in done.stderr

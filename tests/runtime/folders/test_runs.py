@@ -6,8 +6,9 @@ import psutil
 import pytest
 
 from lumamark.errors import FileError, InputError, ModelError
-from lumamark.folders import Workers, embed_folder, runs, verify_paths
+from lumamark.folders import Workers, embed_folder, verify_paths
 from lumamark.folders.workers import Job
+from lumamark.pipeline import stamping
 from lumamark.provenance import Manifest
 from tests.runtime.files.samples import KEY, saved, small, write_tree
 from tests.runtime.folders.checks import assert_complete, files_in, lines_of, wait_until
@@ -67,7 +68,7 @@ def test_another_picture_under_an_old_name_is_not_taken_for_done(tmp_path):
 def test_the_line_is_on_disk_before_the_file_is_begun(tmp_path, monkeypatch):
     names, seen = write_tree(tmp_path / "in", 2), []
     monkeypatch.setattr(
-        runs, "write_file", lambda *_, **__: seen.append(lines_of(tmp_path / "out")[-1]["path"])
+        stamping, "write_file", lambda *_, **__: seen.append(lines_of(tmp_path / "out")[-1]["path"])
     )
     list(embed_folder(ONE, tmp_path / "in", tmp_path / "out"))
     assert seen == names
@@ -128,4 +129,34 @@ def test_what_no_file_could_survive_stops_the_run(tmp_path):
 
 def test_a_folder_without_pictures_is_an_error(tmp_path):
     (outcome,) = verify_paths(ONE, [tmp_path])
-    assert "holds no JPEG" in str(outcome.error)
+    assert "holds no picture" in str(outcome.error)
+
+
+def test_force_replaces_no_original_in_a_nested_output_folder(tmp_path):
+    write_tree(tmp_path / "in", 1)
+    (tmp_path / "in" / "2024").mkdir()
+    (original := tmp_path / "in" / "2024" / "000.jpg").write_bytes(before := saved(small(), "JPEG"))
+    skipped, refused = embed_folder(ONE, tmp_path / "in", original.parent, overwrite=True)
+    assert (skipped.path, skipped.status) == (original, "skipped")
+    assert "never overwritten" in str(refused.error)
+    assert original.read_bytes() == before
+
+
+def test_force_replaces_no_input_that_is_linked_into_the_output(tmp_path):
+    write_tree(tmp_path / "in", 1)
+    (tmp_path / "out").mkdir()
+    (original := tmp_path / "out" / "000.jpg").write_bytes(before := saved(small(), "JPEG"))
+    (tmp_path / "in" / "later.jpg").symlink_to(original)
+    outcomes = statuses(embed_folder(ONE, tmp_path / "in", tmp_path / "out", overwrite=True))
+    assert outcomes == {"000.jpg": "failed", "later.jpg": "marked"}
+    assert original.read_bytes() == before
+
+
+def test_a_folder_that_cannot_be_written_stops_nothing_else(tmp_path):
+    write_tree(tmp_path / "in", 3)
+    (tmp_path / "in" / "z.jpg").write_bytes(saved(small(), "JPEG"))
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "sub").symlink_to("sub")
+    outcomes = statuses(embed_folder(ONE, tmp_path / "in", tmp_path / "out"))
+    assert "failed" in outcomes.values()
+    assert outcomes["z.jpg"] == "marked"

@@ -13,7 +13,7 @@ from lumamark.gpu import kernels
 from lumamark.gpu.device import open_gpu
 from lumamark.gpu.frames import ResidentArray
 from lumamark.gpu.luma import GpuLuma
-from lumamark.marking.luma import Luma
+from lumamark.pixels.luma import Luma
 
 CANVAS_BYTES = 1 << 17
 many = settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])

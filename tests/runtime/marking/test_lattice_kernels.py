@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 import pytest
 
-from lumamark.marking import plane
-from lumamark.marking.lattice import alignment, candidates, outline, report, scoring
-from lumamark.marking.lattice.embedder import weave
-from lumamark.marking.lattice.spectrum import Spectrum
-from lumamark.marking.lattice.tile import carrier_of
+from lumamark.marking.format.tile import carrier_of
+from lumamark.marking.read import alignment, candidates, outline, report, scoring
+from lumamark.marking.read.spectrum import Spectrum
+from lumamark.marking.stamp.embedder import weave
+from lumamark.pixels import plane
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lumamark.marking.luma import Luma
+from lumamark.pixels.luma import Luma
 
 LAYOUTS = {
     "plain": lambda a: a,

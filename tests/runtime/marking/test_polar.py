@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from lumamark.marking import polar
+from lumamark.marking.format import polar
 
 
 def generator_matrix():

@@ -11,7 +11,7 @@ import pytest
 from lumamark import Key
 from lumamark.errors import FileError
 from lumamark.files import embed_bytes, verify_bytes
-from lumamark.marking.luma import Luma
+from lumamark.pixels.luma import Luma
 from lumamark.provenance import Manifest
 from lumamark.provenance.fingerprint import take_fingerprint
 from lumamark_calibration import attacks

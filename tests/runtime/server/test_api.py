@@ -13,6 +13,7 @@ from lumamark_calibration import attacks
 from lumamark_calibration.bench.server.launching import Request
 from lumamark_calibration.bench.server.pictures import encoded
 from tests.runtime.server.support import BEARER, KEY, PAYLOAD, get, marked, marker, metric, plain, post
+from tests.runtime.video.footage import pan, write_clip
 
 
 def command_line(*arguments, stdin=None):
@@ -139,3 +140,12 @@ def test_metrics_count_requests_and_hold_nothing_that_a_client_chose(server):
     assert get(server, "/private-path").status == get(server, "/static/private-path").status == 404
     assert list(counts() - before) == [1, 1, 1, 2]
     assert b"private-path" not in get(server, "/metrics").body
+
+
+def test_a_video_is_stamped_and_read_as_a_picture_is(small_server, server, tmp_path):
+    clip = write_clip(tmp_path / "in.mp4", pan(8)).read_bytes()
+    answer = post(server, "/v1/embed?text=clip", clip, BEARER)
+    assert answer.headers["Content-Type"] == "video/mp4"
+    verdict = post(small_server, "/v1/verify?all=true", answer.body)
+    assert (verdict.json()["text"], verdict.json()["marks"][0]["end_s"]) == ("clip", 1)
+    schemas.Verdict.model_validate_json(verdict.body)

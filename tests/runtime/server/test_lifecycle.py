@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from operator import methodcaller
 
 import numpy as np
 import psutil
@@ -18,15 +19,15 @@ from starlette.requests import Request as IncomingRequest
 import lumamark
 from lumamark import files
 from lumamark.cli.serve import serve
+from lumamark.errors import LimitError
 from lumamark.marking.recipe import Recipe
+from lumamark.pipeline.pool import Pool
 from lumamark.provenance import Manifest
 from lumamark.server import jobs
 from lumamark.server.listings import Listings
-from lumamark.server.pool import Pool
 from lumamark.server.refusals import Refusal
 from lumamark.server.settings import WorkerSettings
 from lumamark.server.uploads import Uploads
-from lumamark.server.warming import warm
 from lumamark_calibration import scenes
 from lumamark_calibration.bench.server.launching import Request, serving
 from lumamark_calibration.bench.server.pictures import encoded
@@ -108,13 +109,10 @@ def test_a_server_that_cannot_start_says_why(home, options, cause):
 
 
 def test_a_job_past_its_time_limit_is_ended():
-    async def overrun():
-        pool = Pool(worker_settings(), 1, 1, job_limit_s=0.01)
-        async with pool.running():
-            await pool.run("verify", plain(), search="full", find_all=True, glimpse=False)
-
-    with pytest.raises(Refusal, match=r"0\.01 seconds"):
-        asyncio.run(overrun())
+    with closing(Pool(worker_settings().prepare, 1, limit_s=0.01)) as pool:
+        error = pool.submit(methodcaller("verify", plain(), find_all=True)).result()
+    assert isinstance(error, LimitError)
+    assert "0.01 seconds" in str(error)
 
 
 def test_an_upload_past_its_time_limit_is_ended():
@@ -158,11 +156,10 @@ def kernels_first_used_after_warming(signer, requests):
         return {f"{kernel.__name__}{types}" for kernel in kernels for types in kernel.signatures}
 
     work = jobs.Jobs(worker_settings(signer))
-    warm(work.marker, embedding=True, seals=True)
     warmed = loaded()
     assert warmed
-    for name, *arguments in requests:
-        getattr(work, name)(*arguments)
+    for name, body, options in requests:
+        getattr(work, name)(body, **options)
     return loaded() - warmed
 
 
@@ -172,11 +169,11 @@ def test_no_request_meets_a_cold_kernel():
     deep = encoded(data.camera() * np.uint16(257), "tiff")
     clear = encoded(np.dstack([data.astronaut(), data.camera()]), "png")
     requests = [
-        *(("verify", body, "full", False, True) for body in (marked(), recaptured, deep, clear)),
-        ("verify", marked(), "full", True, True),
-        *[("frames", plain("chelsea"), "a", True)] * 3,
-        *(("embed", body, None, None, None) for body in (plain(), deep, clear, plain("camera", "webp"))),
-        ("unseal", encoded(lumamark.seal(data.camera(), signer, {}), "png")),
+        *(("verify", body, {"glimpse": True}) for body in (marked(), recaptured, deep, clear)),
+        ("verify", marked(), {"find_all": True, "glimpse": True}),
+        *[("frames", plain("chelsea"), {"session": "a", "glimpse": True})] * 3,
+        *(("embed", body, {}) for body in (plain(), deep, clear, plain("camera", "webp"))),
+        ("unseal", encoded(lumamark.seal(data.camera(), signer, {}), "png"), {}),
     ]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
         assert fresh.submit(kernels_first_used_after_warming, signer.public_key, requests).result() == set()

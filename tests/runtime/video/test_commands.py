@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from lumamark import Marker
 from lumamark.cli.main import main
-from lumamark.video import verify_file
+from lumamark.video import StreamWriter, verify_file
 from tests.runtime.video.footage import HEIGHT, KEY, PAYLOAD, WIDTH, marker, pan, write_clip
 
 RAW = ("pipe", "--size", f"{WIDTH}x{HEIGHT}")
@@ -48,16 +49,53 @@ def test_embed_and_verify_take_videos_among_pictures(run):
         (("embed", "bad.mp4", "-o", "out.mp4"), "bad.mp4: not a video file"),
         (("verify", "bad.mp4"), "bad.mp4: not a video file"),
         (("embed", "bad.mp4", "-o", "out.mp4", "--quality", "80"), "are for pictures"),
-        (("embed", "bad.mp4", "-o", "-"), "lumamark pipe"),
         (("embed", "a.png", "-o", "b.png", "--crf", "0"), "are for a video"),
-        (("embed", ".", "-o", "out"), "bad.mp4: not stamped"),
+        (("embed", ".", "-o", "out"), "bad.mp4: not a video file"),
     ],
 )
 def test_video_errors(run, arguments, message):
     Path("bad.mp4").write_text("no video")
+    cv2.imwrite("a.png", pan(1)[0])
     done = run(*arguments)
     assert done.exit_code == 2
     assert message in done.stderr
+
+
+def test_a_folder_s_videos_are_stamped_and_the_run_resumes(run):
+    Path("in").mkdir()
+    write_clip("in/clip.mp4", pan(8))
+    cv2.imwrite("in/still.png", pan(1)[0])
+    first, again = (
+        [
+            json.loads(line)
+            for line in run("embed", "in", "-o", "out", "--json", "-j", "1").stdout.splitlines()
+        ]
+        for _ in range(2)
+    )
+    assert [line["status"] for line in first + again] == ["marked", "marked", "kept", "kept"]
+    assert verify_file(marker(), "out/clip.mp4").payload.hex() == first[0]["payload"]
+
+
+def test_a_video_passes_through_the_standard_streams(run):
+    done = run(
+        "embed", "-", "-o", "-", "--text", "piped", input=Path(write_clip("in.mkv", pan(8))).read_bytes()
+    )
+    assert json.loads(run("verify", "-", "--json", input=done.stdout_bytes).stdout)["text"] == "piped"
+
+
+@pytest.mark.parametrize("stamped", [slice(30, 34), slice(44, None)])
+def test_a_partly_marked_video_is_refused_by_every_key_of_the_fleet(run, stamped):
+    planes, writer = (
+        pan(48, speed=1),
+        StreamWriter(Marker(KEY.for_device(7)), b"\0\0\0\7clip", limited_range=True),
+    )
+    for plane in planes[stamped]:
+        writer.stamp(plane)
+    write_clip("in.mp4", planes)
+    KEY.for_device(8).save("other.key")
+    for key, cause in (("fleet.key", "ID 00000007"), ("other.key", "another device")):
+        done = run("embed", "in.mp4", "-o", "out.mp4", "--key", key)
+        assert (done.exit_code, cause in done.stderr, Path("out.mp4").exists()) == (2, True, False)
 
 
 def test_pipe_stamps_and_reads(run):

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lumamark.errors import InputError, LimitError
-from lumamark.marking.luma import Coding, Luma
+from lumamark.marking.stamp.overlay import Overlay
+from lumamark.pixels.luma import Coding, Luma
 from lumamark.video import FrameFormat, StreamWriter
-from lumamark.video.overlay import Overlay
 from tests.runtime.video.footage import HEIGHT, PAYLOAD, WIDTH, marker, pan
 
 # Bytes to a pixel in a luma row, the bytes of luma among them, and the frame's rows for each luma row.

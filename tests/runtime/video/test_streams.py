@@ -7,10 +7,10 @@ import pytest
 
 from lumamark import Key, Marker
 from lumamark.errors import InputError
-from lumamark.marking import payload as payload_code
-from lumamark.marking.payload import Verdict
+from lumamark.marking.format import payload as payload_code
+from lumamark.marking.read.checks import Checks
+from lumamark.marking.read.pooling import BitPool
 from lumamark.video import StreamReader, StreamWriter
-from lumamark.video.pooling import BitPool
 from tests.runtime.video.footage import HEIGHT, KEY, PAYLOAD, WIDTH, marker, pan
 
 
@@ -90,11 +90,18 @@ def soft_bits(payload, rng):
     return 0.25 * payload_code.encode(payload, KEY) + rng.normal(size=1024)
 
 
+def next_checks(pool):
+    pool.next_frame()
+    checks = Checks()
+    checks.with_earlier = pool.with_earlier
+    return checks
+
+
 def test_soft_bits_add_up_among_wrong_guesses():
     rng, pool, decoded = np.random.default_rng(0), BitPool(), None
     for _ in range(24):
-        verdict, bits = pool.verdict(), soft_bits(PAYLOAD, rng)
-        assert not Verdict().decode(bits, KEY, False)
+        verdict, bits = next_checks(pool), soft_bits(PAYLOAD, rng)
+        assert not Checks().decode(bits, KEY, False)
         assert not verdict.decode(rng.normal(size=1024), KEY, False)
         decoded = decoded or verdict.decode(bits, KEY, False)
     assert decoded.payload == PAYLOAD
@@ -106,8 +113,8 @@ def test_a_frame_is_not_given_the_id_of_the_frames_before_it():
     picture = rng.normal(size=1024)
     picture -= code * (picture @ code) / 1024
     for _ in range(12):
-        pool.verdict().decode(soft_bits(PAYLOAD, rng) + 0.4 * picture, KEY, False)
-    assert not pool.verdict().decode(picture + rng.normal(size=1024), KEY, False)
+        next_checks(pool).decode(soft_bits(PAYLOAD, rng) + 0.4 * picture, KEY, False)
+    assert not next_checks(pool).decode(picture + rng.normal(size=1024), KEY, False)
 
 
 def test_no_mark_and_another_key_find_nothing():
@@ -137,3 +144,16 @@ def test_a_device_key_stamps_only_its_own_ids():
 def test_streams_import_without_pyav():
     code = "import sys; sys.modules['av'] = None; from lumamark.video import FrameFormat, StreamReader, StreamWriter"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_pool_does_not_lend_its_id_to_another_picture():
+    rng, planes, writer = np.random.default_rng(1), pan(16), StreamWriter(marker(), PAYLOAD)
+    for plane in planes:
+        writer.stamp(plane)
+    sigma, stranger = drowning_sigma(planes[0]), pan(1, "rocket")[0]
+    readers = [StreamReader(marker(), search="none") for _ in range(2)]
+    for reader in readers:
+        for plane in planes:
+            reader.add(noisy(plane, sigma, rng))
+    assert not any(readers[0].read(stranger) for _ in range(4))
+    assert any(readers[1].read(noisy(plane, sigma, rng)) for plane in planes[:8])

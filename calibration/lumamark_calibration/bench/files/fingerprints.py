@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from lumamark import Key, Marker, Result
-from lumamark.marking.luma import Luma
+from lumamark.pixels.luma import Luma
 from lumamark.provenance.fingerprint import MIN_SIMILARITY, Glimpse, similarity, take_fingerprint
 from lumamark_calibration import attacks
 from lumamark_calibration.photos import load_rgb

@@ -19,8 +19,8 @@ from lumamark.gpu.device import Lane, UnavailableError, open_gpu
 from lumamark.gpu.frames import ResidentArray
 from lumamark.gpu.kernels import Launch, load_kernels
 from lumamark.gpu.luma import GpuLuma
-from lumamark.marking.lattice.grid_size import working_shape
-from lumamark.marking.luma import Shape, area_taps
+from lumamark.marking.format.grid import working_shape
+from lumamark.pixels.luma import Shape, area_taps
 from lumamark_calibration.bench.report import median_ms, table
 
 _GOAL = 4.0  # both kernels' time, in copies of the frame

@@ -69,7 +69,7 @@ def _robustness(
 
 
 def _streams(marker: Marker, clip: Path) -> str:
-    from lumamark.video.frames import FrameFormat
+    from lumamark.pixels.frames import FrameFormat
     from lumamark_calibration.bench.video.speed import stream_ms
 
     rows = []
@@ -92,7 +92,7 @@ def _streams(marker: Marker, clip: Path) -> str:
 def _files(marker: Marker, clips: Sequence[Path]) -> str:
     import numpy as np
 
-    from lumamark.video.writer import StreamWriter
+    from lumamark.marking.stamp.stream import StreamWriter
     from lumamark_calibration.bench.video.speed import file_seconds
 
     plane = np.full((256, 256), 128, np.uint8)  # to load the compiled code

@@ -15,11 +15,12 @@ import av
 import numpy as np
 
 from lumamark.marking.marker import Marker
+from lumamark.marking.read.frames import StreamReader
+from lumamark.marking.read.spans import Sample
+from lumamark.marking.stamp.stream import StreamWriter
+from lumamark.pipeline.videos import samples
 from lumamark.video.planes import is_limited_range, luma_plane
-from lumamark.video.reading import sample
 from lumamark.video.source import open_source
-from lumamark.video.timeline import Sample, first_mark
-from lumamark.video.writer import StreamWriter
 from lumamark_calibration.metrics import ssimulacra2
 
 WINDOW_S = 3
@@ -104,18 +105,21 @@ def measure(
             for encoder in encoders:
                 encoder.finish()
         windows = {
-            name: [first_mark(marker, window, "full").payload == payload for window in _windows(copy)]
+            name: [
+                StreamReader(marker).first_mark(each.views for each in window).payload == payload
+                for window in _windows(marker, copy)
+            ]
             for name, copy in copies.items()
         }
     return Outcome(scores, windows)
 
 
-def _windows(path: Path) -> Iterator[list[Sample]]:
+def _windows(marker: Marker, path: Path) -> Iterator[list[Sample]]:
     """Yield the samples of three seconds from each whole second on, and those of the last three."""
     recent: deque[Sample] = deque()
     with open_source(path) as video:
         end_s = WINDOW_S
-        for each in sample((video.time_s(frame), frame) for frame in video.frames()):
+        for each in samples(StreamReader(marker), video, video.frames(), None):
             if each.start_s >= end_s:
                 yield [kept for kept in recent if kept.start_s >= end_s - WINDOW_S]
                 end_s += 1

@@ -13,14 +13,13 @@ import cv2
 import numpy as np
 
 from lumamark.marking.marker import Marker
+from lumamark.marking.stamp.stream import StreamWriter
+from lumamark.pixels.frames import FrameFormat
+from lumamark.video import embed_file, verify_file
 from lumamark.video.encoding import Encoding
-from lumamark.video.frames import FrameFormat
 from lumamark.video.planes import luma_plane
-from lumamark.video.reading import verify_file
 from lumamark.video.source import open_source
-from lumamark.video.stamping import embed_file
 from lumamark.video.transcoding import transcode
-from lumamark.video.writer import StreamWriter
 from lumamark_calibration.bench.report import median_ms
 
 _BUFFERS = 8

@@ -12,8 +12,8 @@ import numpy as np
 from lumamark.backends import Network, open_network
 from lumamark.backends.card import Card
 from lumamark.errors import ModelError
-from lumamark.marking.luma import Shape, pad_to_multiple
 from lumamark.marking.papers.impulses import repair_impulses
+from lumamark.pixels.luma import Shape, pad_to_multiple
 
 BIT_SIDE = 16  # a picture carries one bit for each square of this side
 
@@ -47,7 +47,11 @@ class GridNetworks:
         self.card, self._options = card, (backend, threads)
         self._geometry = _GEOMETRIES[card.model]
         self.cell = self._geometry.cell
-        self.extractor = open_network(card, "extractor", backend, threads)
+
+    @cached_property
+    def extractor(self) -> Network:
+        """Loaded on first use, since a stamper never needs it."""
+        return open_network(self.card, "extractor", *self._options)
 
     @cached_property
     def embedder(self) -> Network:

@@ -7,8 +7,11 @@ from functools import lru_cache
 import numpy as np
 
 from lumamark.keys import Key
-from lumamark.marking.luma import Shape
 from lumamark.marking.papers.networks import BIT_SIDE
+from lumamark.pixels.luma import Shape
+
+ID_BITS = (32, 32)  # an ID's coded bits, which lie on the picture at ID_SHAPE
+ID_SHAPE = (ID_BITS[0] * BIT_SIDE, ID_BITS[1] * BIT_SIDE)
 
 
 class Scrambler:

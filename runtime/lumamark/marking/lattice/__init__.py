@@ -1,1 +1,0 @@
-"""The default model: a periodic carrier whose geometry can be found again."""

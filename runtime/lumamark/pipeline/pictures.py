@@ -1,0 +1,88 @@
+"""A picture file's round trip, and the search of its pages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from lumamark.files import formats
+from lumamark.files.picture import MAX_JPEG_GROWTH
+from lumamark.marking.inputs import MIN_EMBED_SIDE, check_size
+from lumamark.marking.marker import Marker
+from lumamark.marking.read.report import mapped
+from lumamark.marking.rule import RoundTrip, stamp_checked
+from lumamark.pipeline.results import Mark, Stamped
+from lumamark.pixels.luma import Luma
+from lumamark.pixels.plane import affine
+from lumamark.provenance.fingerprint import Glimpse, take_fingerprint
+
+_READ_BACK_PIXELS = 700_000  # a quarter of each side at 12 MP, which costs a little margin and much less time
+_SEARCH_PIXELS = 3_000_000
+_COLLAGE_PIXELS = 12_000_000
+_TOP_QUALITY = 98
+
+
+def stamp_picture(
+    marker: Marker, data: bytes, payload: bytes, format: str | None, quality: int | None, max_pixels: int
+) -> Stamped:
+    """Decode, mark, encode, and read the result back."""
+    format = format or formats.sniff(data)
+    picture = formats.decode_for_stamping(data, format, max_pixels=max_pixels)
+    formats.check_encodable(picture, format, quality)
+    upright = picture.upright()
+    luma = check_size(Luma.of_image(upright), MIN_EMBED_SIDE)
+    qualities = [quality]
+    level = usual = None if quality else formats.default_quality(picture, format)
+    while level and level < _TOP_QUALITY:
+        level = 100 - (100 - level) // 2
+        qualities.append(level)
+
+    def marked(boost: float) -> np.ndarray:
+        return marker.embed(upright, payload, check=False, boost=boost)
+
+    def decoded(output: bytes) -> np.ndarray:
+        return formats.decode_for_reading(output, _READ_BACK_PIXELS)[0]
+
+    is_recoded = picture.format == format == "jpeg"
+    trip = RoundTrip(
+        marker.verify(upright, search="quick"),
+        lambda boost, level: formats.encode_image(picture.with_upright(marked(boost)), format, quality=level),
+        lambda output: marker.read_back(decoded(output)),
+        lambda output: marker.verify(decoded(output), search="none"),
+        lambda: marker.read_back(marked(1.0)),
+        qualities,
+        keeps_quality=is_recoded,
+        remedy="a higher quality, a larger picture" if quality else "a larger picture",
+    )
+    best = stamp_checked(trip, payload)
+    notes = best.notes()
+    if best.quality != quality:
+        notes.append(f"the mark needed quality {best.quality}, not {usual}, to read back")
+    if is_recoded and (growth := len(best.output) / len(data)) > MAX_JPEG_GROWTH and quality is None:
+        notes.append(f"the mark needed a file {growth - 1:.0%} larger to read back")
+    notes += formats.notes_for(picture, format)
+    described = (format, f"image/{format}", payload, marker.key.id, best.margin_db, tuple(notes))
+    return Stamped(best.output, *described, take_fingerprint(luma))
+
+
+def picture_marks(
+    marker: Marker, data: bytes, search: str, find_all: bool, glimpse: bool, max_pixels: int, **checking: Any
+) -> Iterator[Mark]:
+    """Yield each page's marks, with regions in the pixels of the picture as a viewer shows it."""
+    seen = set()
+    for view in formats.views(data, _COLLAGE_PIXELS if find_all else _SEARCH_PIXELS, max_pixels=max_pixels):
+        if find_all:
+            results = marker.verify_all(view.pixels, **checking)
+        else:
+            results = [marker.verify(view.pixels, search=search, **checking)]
+        to_picture = affine(view.reduction * np.eye(2), ((view.reduction - 1) / 2,) * 2)
+        for result in filter(None, results):
+            if (name := (view.page, result.key_id, result.payload)) not in seen:
+                seen.add(name)
+                yield Mark(
+                    mapped(result, to_picture),
+                    {"page": view.page} if view.page else {},
+                    Glimpse.of(view.pixels, view.reduction) if glimpse else None,
+                )

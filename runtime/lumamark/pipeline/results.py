@@ -1,0 +1,135 @@
+"""What stamping and verifying a file give, and the one JSON form of each."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lumamark.errors import InputError, LumamarkError
+from lumamark.ids import as_text
+from lumamark.marking.result import Result, Trace
+
+if TYPE_CHECKING:
+    from lumamark.provenance.binding import Binding
+    from lumamark.provenance.fingerprint import Glimpse
+    from lumamark.provenance.manifest import Listing, Manifest
+
+
+@dataclass(frozen=True)
+class Stamped:
+    """A marked picture or video, which has been read back."""
+
+    data: bytes = field(repr=False)  # empty for a video that was written straight to a file
+    format: str  # a picture's format, or a video's container
+    media_type: str
+    payload: bytes
+    key_id: str
+    margin_db: float
+    notes: tuple[str, ...]  # what the user should be told: a raised quality, a part left out
+    fingerprint: dict[str, object] | None = field(default=None, repr=False)  # a picture's, for a manifest
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One mark in a file."""
+
+    result: Result
+    place: dict[str, float] = field(default_factory=dict)  # its `page`, or its `track`, `start_s` and `end_s`
+    glimpse: Glimpse | None = field(default=None, repr=False, compare=False)
+    listing: Listing | None = None  # what a manifest says of it, if one was asked
+
+    def record(self) -> dict[str, Any]:
+        """Return JSON values. `text` is the payload where that is printable UTF-8."""
+        result = self.result
+        return {
+            "found": result.found,
+            "payload": None if result.payload is None else result.payload.hex(),
+            "text": as_text(result.payload),
+            "key_id": result.key_id,
+            "margin_db": result.margin_db,
+            "geometry": None if result.geometry is None else dict(vars(result.geometry)),
+            "region": None if result.region is None else [list(corner) for corner in result.region],
+            **self.place,
+            **({} if self.listing is None else {"manifest": asdict(self.listing)}),
+        }
+
+
+@dataclass(frozen=True)
+class Report:
+    """The verdict on a file. It is true if the file carries a mark that nothing speaks against."""
+
+    marks: tuple[Mark, ...] = ()
+    c2pa: Binding | None = None  # None if the file has no C2PA manifest
+    trace: Trace = field(default_factory=Trace, repr=False, compare=False)
+
+    @property
+    def results(self) -> tuple[Result, ...]:
+        return tuple(mark.result for mark in self.marks)
+
+    @property
+    def result(self) -> Result:
+        """The first mark, or a result that is not found."""
+        return self.marks[0].result if self.marks else Result()
+
+    @property
+    def listings(self) -> tuple[Listing, ...]:
+        return tuple(mark.listing for mark in self.marks if mark.listing is not None)
+
+    @property
+    def verdict(self) -> str:
+        """One of "found", "rejected" and "not found"."""
+        return "found" if self else "rejected" if self.marks else "not found"
+
+    def __bool__(self) -> bool:
+        contradicted = self.c2pa is not None and self.c2pa.binding == "differs"
+        return bool(self.marks) and all(self.listings) and not contradicted
+
+    def against(self, manifest: Manifest | None) -> Report:
+        """Add whether each mark lies on the picture that got its ID."""
+        if manifest is None:
+            return self
+        marks = []
+        for mark in self.marks:
+            if mark.glimpse is None:
+                raise InputError("a manifest checks pictures, and this is a video")
+            marks.append(replace(mark, listing=manifest.check(mark.result, mark.glimpse)))
+        return replace(self, marks=tuple(marks))
+
+    def record(self, with_marks: bool = False) -> dict[str, Any]:
+        """Return JSON values: the first mark's, and `with_marks` a list of all of them."""
+        record = {**(self.marks[0] if self.marks else Mark(Result())).record(), "ok": bool(self)}
+        if self.c2pa is not None:
+            record["c2pa"] = asdict(self.c2pa)
+        if with_marks:
+            record["marks"] = [mark.record() for mark in self.marks]
+        return record
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one file. A stream's path is "-"."""
+
+    path: Path | str
+    status: str  # "marked", "kept" from an earlier run, "read", "failed", or "skipped" as no picture or video
+    error: LumamarkError | None = None
+    output: Path | None = None
+    payload: bytes | None = None
+    notes: tuple[str, ...] = ()
+    report: Report | None = None
+
+    def verify_record(self, with_marks: bool = False) -> dict[str, Any]:
+        """Return the JSON values of `verify`, as every interface gives them."""
+        report = Report() if self.report is None else self.report
+        return {"path": str(self.path), **report.record(with_marks), "error": self.error and str(self.error)}
+
+    def embed_record(self) -> dict[str, Any]:
+        """Return the JSON values of `embed`."""
+        return {
+            "path": str(self.path),
+            "output": self.output and str(self.output),
+            "status": self.status,
+            "payload": self.payload and self.payload.hex(),
+            "notes": self.notes,
+            "error": self.error and str(self.error),
+        }

@@ -1,0 +1,56 @@
+"""Telling pictures from videos. A source is a file's bytes, or the path of a video, which may be any size."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+from lumamark.errors import FileError
+from lumamark.files import formats
+from lumamark.storage import StrPath, note_input
+from lumamark.video import containers
+
+Source = bytes | Path
+
+STREAM = "-"  # in place of a path
+_HEAD_BYTES = 1024
+
+
+def load(path: StrPath) -> Source:
+    """Return what the pipeline takes for a file. Its content says what it is, or failing that its name."""
+    path = Path(path)
+    with suppress(OSError, FileError):  # whoever opens it next says what is wrong
+        if path.is_file():  # a pipe can be read only once
+            head = head_of(path)
+            if not _is_picture(head) and (containers.is_video(path) or is_video(head)):
+                note_input(path)
+                return path
+    return formats.read_image_bytes(path)
+
+
+def head_of(source: Source) -> bytes:
+    """Return enough of a file to tell its kind."""
+    if isinstance(source, bytes):
+        return source[:_HEAD_BYTES]
+    with source.open("rb") as file:
+        return file.read(_HEAD_BYTES)
+
+
+def is_video(source: Source) -> bool:
+    """Say whether this is a video, and not a picture. Bytes that are neither are an error."""
+    if isinstance(source, Path) or _is_picture(source):
+        return isinstance(source, Path)
+    if containers.sniff(head_of(source)) is None:
+        formats.sniff(source)
+    return True
+
+
+def _is_picture(data: bytes) -> bool:
+    with suppress(FileError):
+        return bool(formats.sniff(data))
+    return False
+
+
+def name_of(path: StrPath) -> StrPath:
+    """Return what an error calls a source."""
+    return "standard input" if path == STREAM else path

@@ -1,0 +1,145 @@
+"""Stamping a picture or a video: mark it, sign it, list it in a manifest, and only then write it."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lumamark.errors import InputError, naming
+from lumamark.files import formats
+from lumamark.files.picture import C2PA_PART, MAX_PIXELS
+from lumamark.pipeline.results import Stamped
+from lumamark.pipeline.sources import STREAM, Source, head_of, is_video, load, name_of
+from lumamark.storage import STANDARD_INPUT, StrPath, atomic_output, check_target, write_file
+from lumamark.video import containers
+
+if TYPE_CHECKING:
+    from lumamark.marking.marker import Marker
+    from lumamark.provenance.credentials import Credentials
+    from lumamark.provenance.manifest import Manifest
+    from lumamark.video.encoding import Encoding
+    from lumamark.video.source import Progress
+
+
+def embed_bytes(
+    marker: Marker,
+    data: Source,
+    payload: bytes | None = None,
+    *,
+    format: str | None = None,
+    quality: int | None = None,
+    encoding: Encoding | None = None,
+    max_pixels: int = MAX_PIXELS,
+    into: Path | None = None,
+    progress: Progress | None = None,
+) -> Stamped:
+    """Stamp a picture's or a video's bytes with `payload`, by default a random ID, and read the new bytes back.
+
+    The result has the source's format and quality unless others are given. One that already carries a mark of
+    the marker's fleets is refused. A video takes an `encoding`, and may be written `into` a file.
+    """
+    from lumamark.marking.format.payload import check_payload
+
+    payload = check_payload(marker.key.random_payload() if payload is None else payload, marker.key)
+    if not is_video(data):
+        from lumamark.pipeline.pictures import stamp_picture
+
+        if encoding is not None:
+            raise InputError("a codec, a CRF and a preset are for a video, and this is a picture")
+        return stamp_picture(marker, data, payload, format, quality, max_pixels)  # type: ignore[arg-type]
+    from lumamark.pipeline.videos import stamp_video
+
+    if quality is not None or format in formats.FORMATS:
+        raise InputError("a quality and a picture's format are for pictures; a video's quality is its CRF")
+    container = format or containers.writable(containers.sniff(head_of(data)) or "matroska")
+    return stamp_video(marker, data, payload, container, encoding, into, progress)
+
+
+def embed_file(
+    marker: Marker,
+    source: StrPath,
+    target: StrPath,
+    payload: bytes | None = None,
+    *,
+    quality: int | None = None,
+    encoding: Encoding | None = None,
+    overwrite: bool = False,
+    manifest: Manifest | None = None,
+    credentials: Credentials | None = None,
+    progress: Progress | None = None,
+) -> Stamped:
+    """Stamp `source` as `embed_bytes` does, and write it atomically in the format of `target`'s extension.
+
+    For a video, `progress` is called with the seconds done and the length in seconds, if that is known.
+    """
+    order = Order(Path(source), Path(target), payload, None, quality, encoding, overwrite, credentials)
+    return order.fill(marker, load(source), manifest, progress)
+
+
+@dataclass(frozen=True)
+class Order:
+    """One file to stamp. For a stream, `source` or `target` is STREAM, and the caller reads or writes it."""
+
+    source: Path | str
+    target: Path | str
+    payload: bytes | None = None
+    format: str | None = None  # of a stream
+    quality: int | None = None
+    encoding: Encoding | None = None
+    overwrite: bool = False
+    credentials: Credentials | None = None
+
+    def fill(
+        self, marker: Marker, data: Source, manifest: Manifest | None, progress: Progress | None = None
+    ) -> Stamped:
+        """Do all of it here."""
+        with naming(name_of(self.source)):
+            video, format, payload = is_video(data), self.format, self.payload
+            if video and self.credentials:
+                raise InputError("C2PA manifests are for pictures, and this is a video")
+        if self.target != STREAM:
+            format = (containers.container_for if video else formats.format_for)(self.target)
+            check_target(self.target, self.overwrite, self._origin)
+        if payload is None and manifest is not None:
+            payload = manifest.unused_id(marker.key)
+        output = atomic_output(self.target, overwrite=self.overwrite, sources=[self._origin])
+        with output if video and self.target != STREAM else nullcontext() as into:
+            with naming(name_of(self.source)):
+                options = {
+                    "quality": self.quality,
+                    "encoding": self.encoding,
+                    "into": into,
+                    "progress": progress,
+                }
+                stamped = embed_bytes(marker, data, payload, format=format, **options)  # type: ignore[arg-type]
+                stamped = self.sign(stamped, data)
+            self.list(stamped, data, manifest)
+        return self.write(stamped)
+
+    def sign(self, stamped: Stamped, data: Source) -> Stamped:
+        """Add a C2PA manifest, if there are credentials. The source's own manifest becomes its parent."""
+        if self.credentials is None or isinstance(data, Path):
+            return stamped
+        signed = self.credentials.sign(
+            stamped.data, stamped.format, stamped.payload, data, formats.sniff(data)
+        )
+        return replace(
+            stamped, data=signed, notes=tuple(note for note in stamped.notes if C2PA_PART not in note)
+        )
+
+    def list(self, stamped: Stamped, data: Source, manifest: Manifest | None) -> None:
+        if manifest is not None:
+            manifest.add(
+                self.target, self.source, data.read_bytes() if isinstance(data, Path) else data, stamped
+            )
+
+    def write(self, stamped: Stamped) -> Stamped:
+        if self.target != STREAM and stamped.data:
+            write_file(self.target, stamped.data, overwrite=self.overwrite, sources=[self._origin])
+        return stamped
+
+    @property
+    def _origin(self) -> StrPath | int:
+        return STANDARD_INPUT if self.source == STREAM else self.source

@@ -1,0 +1,78 @@
+"""The verdict on a picture or a video."""
+
+from __future__ import annotations
+
+import itertools
+from typing import TYPE_CHECKING, Any
+
+from lumamark.errors import naming
+from lumamark.files import formats
+from lumamark.files.picture import MAX_PIXELS
+from lumamark.marking.result import Result, Span, Trace
+from lumamark.pipeline.results import Report
+from lumamark.pipeline.sources import Source, is_video, load
+from lumamark.provenance.binding import read_binding
+from lumamark.storage import StrPath
+
+if TYPE_CHECKING:
+    from lumamark.marking.marker import Marker
+    from lumamark.provenance.manifest import Manifest
+    from lumamark.video.source import Progress
+
+
+def verify_bytes(
+    marker: Marker,
+    data: Source,
+    *,
+    search: str = "full",
+    find_all: bool = False,
+    manifest: Manifest | None = None,
+    trust_anchors: str | None = None,
+    glimpse: bool = False,
+    max_pixels: int = MAX_PIXELS,
+    progress: Progress | None = None,
+    **checking: Any,
+) -> Report:
+    """Read a picture's or a video's bytes, as far as the first mark.
+
+    `find_all` looks for every mark: in a collage, on each page, or in a video by time. `trust_anchors` is PEM
+    text, for a C2PA manifest's signer. `glimpse` keeps what `Report.against` needs, for a manifest that is in
+    another process. A `checker` is as for `Marker.verify`.
+    """
+    checking["trace"] = trace = Trace()
+    if video := is_video(data):
+        from lumamark.pipeline.videos import video_marks
+
+        found = video_marks(marker, data, search, find_all, progress, **checking)
+    else:
+        from lumamark.pipeline.pictures import picture_marks
+
+        assert isinstance(data, bytes)
+        glimpse = glimpse or manifest is not None
+        found = picture_marks(marker, data, search, find_all, glimpse, max_pixels, **checking)
+    marks = tuple(itertools.islice(found, None if find_all else 1))
+    payloads = [mark.result.payload for mark in marks]
+    c2pa = (
+        None
+        if video or not isinstance(data, bytes)
+        else read_binding(data, formats.sniff(data), payloads, trust_anchors)
+    )
+    return Report(marks, c2pa, trace).against(manifest)
+
+
+def verify_file(marker: Marker, path: StrPath, **options: Any) -> Report:
+    """Read a file, with the options of `verify_bytes`. Every error about the file names it."""
+    data = load(path)
+    with naming(path):
+        return verify_bytes(marker, data, **options)
+
+
+def first_mark(marker: Marker, path: StrPath, **options: Any) -> Result:
+    """Return only the result of `verify_file`."""
+    return verify_file(marker, path, **options).result
+
+
+def list_spans(marker: Marker, path: StrPath, **options: Any) -> list[Span]:
+    """Return each stretch of a video that carries a mark, in order. A damaged file is an error."""
+    marks = verify_file(marker, path, find_all=True, **options).marks
+    return [Span(mark.place.get("start_s", 0.0), mark.place.get("end_s", 0.0), mark.result) for mark in marks]

@@ -1,0 +1,141 @@
+"""A video file's round trip, and the search of its tracks."""
+
+from __future__ import annotations
+
+import io
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from lumamark.marking.marker import Marker
+from lumamark.marking.read.frames import SAMPLES_PER_S, SCREENED_PER_S, StreamReader, screening
+from lumamark.marking.read.spans import Sample, find_spans
+from lumamark.marking.result import Result, Trace
+from lumamark.marking.rule import RoundTrip, stamp_checked
+from lumamark.marking.stamp import StreamWriter
+from lumamark.pipeline.results import Mark, Stamped
+from lumamark.pipeline.sources import Source
+from lumamark.video import containers
+from lumamark.video.encoding import Encoding
+from lumamark.video.planes import bit_depth_of, grey, is_limited_range, luma_plane
+from lumamark.video.source import Progress, open_source
+from lumamark.video.transcoding import transcode
+
+_SCREENING_SHARE = 0.1  # of the way, before progress starts again for the stamp itself
+
+
+def stamp_video(
+    marker: Marker,
+    source: Source,
+    payload: bytes,
+    container: str,
+    encoding: Encoding | None,
+    into: Path | None,
+    progress: Progress | None,
+) -> Stamped:
+    """Mark every frame, into a file or else into memory, and read the result back."""
+
+    def screened(done_s: float, all_s: float | None) -> None:
+        if progress:
+            progress(_SCREENING_SHARE * done_s, all_s)
+
+    def write(boost: float, quality: int | None) -> tuple[Source, list[str]]:
+        memory = io.BytesIO()
+        stamps = lambda: _track_stamp(marker, payload, boost)  # noqa: E731
+        notes = transcode(source, into or memory, container, encoding or Encoding(), stamps, progress)
+        return into or memory.getvalue(), notes
+
+    def read_tile(output: tuple[Source, list[str]]) -> Result:
+        return next(video_marks(marker, output[0], "none"), Mark(Result())).result
+
+    earlier = _earlier_mark(marker, source, screened)
+    best = stamp_checked(RoundTrip(earlier, write, read_tile, remedy="a lower CRF"), payload)
+    output, notes = best.output
+    data, media_type = output if isinstance(output, bytes) else b"", containers.MEDIA_TYPES[container]
+    return Stamped(
+        data, container, media_type, payload, marker.key.id, best.margin_db, (*notes, *best.notes())
+    )
+
+
+def _track_stamp(marker: Marker, payload: bytes, boost: float) -> Callable[[Any], None]:
+    writer: StreamWriter | None = None
+
+    def stamp(frame: Any) -> None:
+        nonlocal writer
+        writer = writer or StreamWriter(
+            marker,
+            payload,
+            limited_range=is_limited_range(frame),
+            bit_depth=bit_depth_of(frame.format),
+            boost=boost,
+        )
+        frame.make_writable()  # the decoder still predicts later frames from this one
+        writer.stamp(luma_plane(frame))
+
+    return stamp
+
+
+def _earlier_mark(marker: Marker, source: Source, progress: Progress | None) -> Result:
+    trace = Trace()
+    with open_source(source) as video:
+        for frames in video.tracks():
+            reader = StreamReader(marker, search="none", trace=trace)
+            taken = (each.views for each in samples(reader, video, frames, progress, SCREENED_PER_S))
+            if result := reader.first_mark(
+                itertools.takewhile(lambda _: not trace.key_seen, taken), screening
+            ):
+                return result
+    return Result(trace=trace)
+
+
+def video_marks(
+    marker: Marker,
+    source: Source,
+    search: str,
+    find_all: bool = False,
+    progress: Progress | None = None,
+    **checking: Any,
+) -> Iterator[Mark]:
+    """Yield each track's first mark, or all of them by time.
+
+    The search for a first mark passes over damage, which is an error only if it finds none.
+    """
+    with open_source(source) as video:
+        for number, frames in enumerate(video.tracks(tolerant=not find_all), 1):
+            place: dict[str, float] = {"track": number} if len(video.footage) > 1 else {}
+            reader = StreamReader(marker, search=search, **checking)
+            taken = samples(reader, video, frames, progress)
+            if find_all:
+                for span in find_spans(reader, taken):
+                    yield Mark(
+                        span.result,
+                        {**place, "start_s": round(span.start_s, 3), "end_s": round(span.end_s, 3)},
+                    )
+            elif result := reader.first_mark(each.views for each in taken):
+                yield Mark(result, place)
+        if video.damage:
+            raise video.damage
+
+
+def samples(
+    reader: StreamReader,
+    video: Any,
+    frames: Iterable[Any],
+    progress: Progress | None,
+    per_s: int = SAMPLES_PER_S,
+) -> Iterator[Sample]:
+    """Keep a few of each second's frames. A sample lasts until the next."""
+    kept, kept_s, end_s = None, -1.0, 0.0
+    for frame in frames:
+        time_s = video.time_s(frame)
+        end_s = time_s + float((frame.duration or 0) * frame.time_base)
+        if math.floor(time_s * per_s) > math.floor(kept_s * per_s):
+            if kept is not None:
+                yield Sample(kept_s, time_s, reader.views(grey(kept)))
+            kept, kept_s = frame, time_s
+            if progress:
+                progress(time_s, video.duration_s)
+    if kept is not None:
+        yield Sample(kept_s, end_s, reader.views(grey(kept)))
