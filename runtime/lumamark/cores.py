@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -16,8 +19,35 @@ _CODEC_THREADS = "OPENCV_FOR_THREADS_NUM"  # OpenCV's own setting, which the oth
 
 
 def usable_cores() -> int:
-    """Return the cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return the cores that this process may run on, or as many as a container's CPU quota pays for."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([cores, *_quotas(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))])
+
+
+@cache
+def _quotas(membership: Path, root: Path) -> list[int]:
+    """Return the CPU quota, in whole cores, of each control group that has one, from ours up to the root."""
+    quotas = []
+    for line in _text(membership).splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        for each in (PurePosixPath(group), *PurePosixPath(group).parents):
+            folder = root / controllers / str(each).lstrip("/")
+            names = (
+                ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            )  # version 1 or 2
+            figures = " ".join(_text(folder / name) for name in names).split()
+            if len(figures) == 2 and figures[0].isdecimal():
+                quotas.append(math.ceil(int(figures[0]) / int(figures[1])))
+    return quotas
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="surrogateescape")
+    except OSError:
+        return ""
 
 
 def default_threads() -> int:

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from lumamark.cores import map_ahead
+from lumamark.cores import _quotas, map_ahead
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -23,3 +23,24 @@ def test_only_a_few_items_are_taken_ahead_and_closing_waits_for_none():
     assert not finished
     release.set()
     assert next(numbers) <= 3
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "quotas"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, [2]),
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "50000 100000"}, [1]),
+        (
+            "3:cpuset:/\n2:cpu,cpuacct:/docker/x",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "300000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            [3],
+        ),
+        ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
+        ("0::/", {}, []),
+    ],
+)
+def test_a_containers_cpu_quota_is_found(tmp_path, membership, files, quotas):
+    for name, text in {"membership": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert _quotas(tmp_path / "membership", tmp_path) == quotas
