@@ -123,8 +123,6 @@ def default_quality(picture: Picture) -> int:
 
 def encode(picture: Picture, quality: int | None) -> bytes:
     def code(samples: np.ndarray, coding: heif.Coding) -> Container:
-        if picture.channels <= 2:  # the codec would code grey without loss, at any quality
-            samples = np.atleast_3d(samples).take([0, 0, 0, 1][: picture.channels + 2], axis=2)
         codes = {"primaries": coding.primaries, "transfer": coding.transfer, "matrix": coding.matrix}
         data = imagecodecs.avif_encode(  # which codes alpha without loss
             samples,

@@ -28,7 +28,7 @@ _SRGB_CURVE = (2.4, 1 / 1.055, 0.055 / 1.055, 1 / 12.92, 0.04045)
 _D50 = (0.9642, 1.0, 0.8249)
 _BRADFORD = ((0.8951, 0.2664, -0.1614), (-0.7502, 1.7135, 0.0367), (0.0389, -0.0685, 1.0296))
 _PAPER_WHITE_NITS = 203  # ITU-R BT.2408
-_KNEE = 0.5  # of paper white: darker light is kept, and all above it is squeezed into the rest
+_PEAK_NITS = 1000  # of the display that HDR is graded for
 _CURVE_POINTS = 1024
 
 
@@ -134,14 +134,16 @@ def _light(signal: np.ndarray, space: ColourSpace) -> np.ndarray:
         scene = np.where(
             signal <= 0.5, signal**2 / 3, (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
         )
-        return 1000 / _PAPER_WHITE_NITS * scene**1.2
+        return _PEAK_NITS / _PAPER_WHITE_NITS * scene**1.2
     power, gain, offset, slope, joint = _SRGB_CURVE
     return np.where(signal < joint, slope * signal, (gain * signal + offset) ** power)
 
 
 def _squeezed(light: np.ndarray) -> np.ndarray:
-    above = np.maximum(light - _KNEE, 0)
-    return np.minimum(light, _KNEE) + (1 - _KNEE) * above / (above + 1 - _KNEE)
+    """Show paper white at half of white, as browsers do, and bend the highlights smoothly into the rest."""
+    headroom = _PEAK_NITS / _PAPER_WHITE_NITS - 1
+    above = np.clip(light - 1, 0, headroom)
+    return (np.minimum(light, 1) + above / (above + 1 - above / headroom)) / 2
 
 
 def _to_xyz(primaries: int | tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:

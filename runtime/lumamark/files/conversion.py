@@ -5,18 +5,16 @@ Each step does nothing to a picture that already fits, so converting twice is co
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lumamark.errors import InputError
-from lumamark.files import colour, embedded, exif, ifd
-from lumamark.files.picture import Picture, to_8_bits, turned
+from lumamark.files import colour, embedded, exif, ifd, xmp
+from lumamark.files.picture import GAIN_PART, VIDEO_PART, Picture, to_8_bits, turned
 
 _JPEG_EXIF_BYTES = 65527
 _MOST_LOST_BITS = 3  # of data with spare bits, that a lossy format may round away beside its usual loss
-_XMP_ORIENTATION = re.compile(rb"(tiff:Orientation(?:=[\"']|>))[2-8]")
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class _Holds:
     exact: bool = False  # whether it keeps every sample
     cmyk: bool = False
     alpha: bool = True
-    grey: bool = True
+    grey_profile: bool = True
     colour_codes: bool = False
     resolution: bool = False  # outside EXIF
     iptc: bool = False
@@ -39,9 +37,9 @@ HOLDS = {
     "jpeg": _Holds(8, 65500, cmyk=True, alpha=False, resolution=True, iptc=True, comment=True),
     "png": _Holds(16, 1_000_000, exact=True, colour_codes=True, resolution=True, iptc=True, comment=True),
     "tiff": _Holds(16, 1 << 31, exact=True, cmyk=True, iptc=True),
-    "webp": _Holds(8, 16383, grey=False),
-    "avif": _Holds(12, 32768, grey=False, colour_codes=True),
-    "heic": _Holds(12, 16384, colour_codes=True),
+    "webp": _Holds(8, 16383, grey_profile=False),
+    "avif": _Holds(12, 32768, grey_profile=False, colour_codes=True),
+    "heic": _Holds(12, 16384, grey_profile=False, colour_codes=True),
 }
 
 
@@ -104,6 +102,9 @@ def _parts(picture: Picture, format: str) -> Picture:
     holds = HOLDS[format]
     if picture.own_parts and picture.format != format:
         picture = replace(_leaving(picture, *picture.own_parts), own_parts=(), unmarked_parts=())
+    for part, names in ((GAIN_PART, xmp.GAIN_MAP_NAMES), (VIDEO_PART, xmp.VIDEO_NAMES)):
+        if picture.xmp and part in picture.left_out:
+            picture = replace(picture, xmp=xmp.without(picture.xmp, names))
     if picture.iptc and not holds.iptc:
         picture = replace(_leaving(picture, "its IPTC"), iptc=None)
     if picture.comment and not holds.comment:
@@ -132,8 +133,8 @@ def _unmarked_copies(picture: Picture, format: str) -> Picture:
                 del directory.fields[tag]
                 picture = _leaving(picture, _tag_part(tag))
         picture = replace(picture, exif=ifd.to_exif(tags))
-    if picture.xmp and (xmp := embedded.without_encoded_copies(picture.xmp, side)) != picture.xmp:
-        picture = replace(_leaving(picture, "the large picture in its XMP"), xmp=xmp)
+    if picture.xmp and (packet := xmp.without_copies(picture.xmp, side)) != picture.xmp:
+        picture = replace(_leaving(picture, "the large picture in its XMP"), xmp=packet)
     return picture
 
 
@@ -160,9 +161,14 @@ def _colour(picture: Picture, format: str) -> Picture:
             picture = replace(picture, icc=colour.profile(space, picture.channels <= 2), colour_space=None)
             kind = "HDR colour space" if colour.is_hdr(space) else "colour space"
             picture = _noting(picture, f"its {kind} is now named by an ICC profile")
-    if picture.icc and colour.is_grey_profile(picture.icc) and picture.channels <= 2 and not holds.grey:
+    if (
+        picture.icc
+        and colour.is_grey_profile(picture.icc)
+        and picture.channels <= 2
+        and not holds.grey_profile
+    ):
         picture = replace(picture, icc=colour.rgb_profile(picture.icc))
-        picture = _noting(picture, f"{name} is written as RGB, so its grey profile became an RGB one")
+        picture = _noting(picture, f"its grey profile became an RGB one, since viewers show {name} as RGB")
     return picture
 
 
@@ -184,6 +190,9 @@ def _orientation(picture: Picture, format: str) -> Picture:
         picture = _upright(picture, format)
     elif picture.format == "webp" != format and picture.orientation != 1:
         picture = _noting(picture, "is turned as its EXIF says, which browsers ignore in a WebP")
+    if picture.applied_orientation != 1 and picture.format != format:
+        picture = replace(picture, xmp=picture.xmp and xmp.upright(picture.xmp), applied_orientation=1)
+        picture = _noting(picture, "turned the pixels upright, and reset the orientation")
     return replace(picture, exif=exif.with_orientation(picture.exif, picture.orientation))
 
 
@@ -196,7 +205,7 @@ def _upright(picture: Picture, format: str) -> Picture:
         pixels=turned(picture.pixels, turn),
         orientation=1,
         exif=exif.upright(picture.exif, turn),
-        xmp=picture.xmp and _XMP_ORIENTATION.sub(rb"\g<1>1", picture.xmp),
+        xmp=picture.xmp and xmp.upright(picture.xmp),
         dpi=picture.dpi[::-1] if picture.dpi and turn >= 5 else picture.dpi,
     )
     return _noting(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import re
 import struct
 from collections.abc import Iterator
@@ -19,7 +18,6 @@ _START_AT_HEAD = re.compile(
     rb"\0*(II[*+]\0|MM\0[*+]|GIF8[79]a|BM....\0\0\0\0|%PDF-)", re.DOTALL
 )  # too short to search for
 _JPEG_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd8-\xfe]")
-_BASE64_PICTURE = re.compile(rb"(?<=[>\"'])\s*(?:/9j/|iVBORw0KGgo)(?:[A-Za-z0-9+/=\s]+|&#x[AD];)*")
 SCAN, END = 0xDA, 0xD9
 FRAMES = {*range(0xC0, 0xD0), 0xF7} - {0xC4, 0xC8, 0xCC}
 
@@ -42,7 +40,12 @@ def jpeg_markers(data: bytes, start: int = 0) -> Iterator[tuple[int, int, int]]:
         if marker == 0xD8:
             return
         if marker != END:
-            end += int.from_bytes(data[end : end + 2], "big")
+            length = int.from_bytes(data[end : end + 2], "big")
+            if length < 2:
+                continue  # decoders pass over it too
+            end += length
+            if end > len(data):
+                return
         yield marker, found.start(), end
         if marker == END:
             return
@@ -86,15 +89,3 @@ def pictures_in(data: bytes, whole_files: bool = False) -> Iterator[Found]:
 def holds_copy(data: bytes | None, side: int) -> bool:
     """Whether some bytes hold a picture that could stand in for one with this longer side."""
     return any(found.is_large(side) for found in pictures_in(data or b""))
-
-
-def without_encoded_copies(xmp: bytes, side: int) -> bytes:
-    """Empty the XMP properties that hold such a picture, as a phone's portrait mode stores its original."""
-
-    def kept(match: re.Match[bytes]) -> bytes:
-        if b"GDepth:" in xmp[max(0, match.start() - 24) : match.start()]:
-            return match[0]
-        letters = re.sub(rb"&#x.;|[\s=]", b"", match[0])
-        return b"" if holds_copy(base64.b64decode(letters[: len(letters) // 4 * 4]), side) else match[0]
-
-    return _BASE64_PICTURE.sub(kept, xmp)

@@ -17,7 +17,17 @@ from lumamark.errors import FileError
 from lumamark.files import colour, exif, heif_boxes
 from lumamark.files.heif_boxes import Container, Item, Link, Property
 from lumamark.files.limits import check_single, check_size, inflated, unsupported
-from lumamark.files.picture import C2PA_PART, Picture, rescaled, turned
+from lumamark.files.picture import (
+    C2PA_PART,
+    DEPTH_PART,
+    GAIN_PART,
+    TRAILER_PART,
+    VIDEO_PART,
+    Picture,
+    packed,
+    rescaled,
+    turned,
+)
 
 ALPHA_NAMES = (b"urn:mpeg:hevc:2015:auxid:1", b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha")
 _DERIVED = (b"grid", b"iden", b"iovl")
@@ -186,14 +196,15 @@ def described(container: Container, format: str, picture: Picture) -> Picture:
     own_parts += [f"its {each.kind.decode('latin-1')!r} property" for each in properties]
     parts = {
         C2PA_PART: b"c2pa" in container.boxes,
-        "its motion video": b"mpvd" in container.boxes,
-        "the maker's data after its end": container.boxes - _PLAIN_BOXES,
+        VIDEO_PART: b"mpvd" in container.boxes,
+        TRAILER_PART: container.boxes - _PLAIN_BOXES,
         "its thumbnail": container.sources(b"thmb", container.primary),
         "its hidden pictures": lost,
     }
     return replace(
         picture,
         format=format,
+        applied_orientation=turn if turn != 1 else exif.orientation(tags),  # the container overrides EXIF
         icc=icc,
         exif=upright_tags,
         xmp=xmp,
@@ -234,7 +245,7 @@ def _carried(container: Container, taken: set[int]) -> tuple[Container, list[str
     parts = []
     for number in maps:
         gain = items[number].kind == b"tmap" or b"gainmap" in (items[number].property(b"auxC") or b"")
-        parts.append("its HDR gain map" if gain else "its depth map or masks")
+        parts.append(GAIN_PART if gain else DEPTH_PART)
     kept = set(container.with_inputs(maps, stop=primary))
     subjects = {link.source: set(link.targets) for link in container.links if link.kind == b"cdsc"}
     for number, item in items.items():
@@ -272,8 +283,11 @@ def encode(
             if tags == source.upright_exif
             else exif.with_orientation(exif.upright(tags, turn), turn)
         )
+    # The AVIF codec would code grey without loss, at any quality, and a profile here is for RGB.
+    if picture.channels <= 2 and (format == "avif" or picture.icc):
+        pixels = np.atleast_3d(pixels).take([0, 0, 0, 1][: picture.channels + 2], axis=2)
     coding = _chosen_coding(picture, source.coding if source else Coding(8, chroma))
-    container = code(np.ascontiguousarray(rescaled(pixels, 8 * pixels.itemsize, coding.bits)), coding)
+    container = code(packed(rescaled(pixels, 8 * pixels.itemsize, coding.bits)), coding)
     primary = container.items[container.primary]
     # The matrix and the range are the encoder's to name.
     coded = (

@@ -40,7 +40,9 @@ def _open(data: bytes, header: jpeg_segments.Header, max_pixels: int) -> JpegIma
     header.check_supported()
     check_size(*header.size, max_pixels)
     # Image.open would apply Pillow's own, lower size limit. Metadata would make it warn of damaged tags.
-    return JpegImageFile(io.BytesIO(header.bare(data)))
+    image = JpegImageFile(io.BytesIO(header.bare(data)))
+    image.decodermaxblock = len(data)  # libjpeg cannot pause in an arithmetic-coded file
+    return image
 
 
 def decode(data: bytes, max_pixels: int, luma_plane: bool = False) -> Picture:

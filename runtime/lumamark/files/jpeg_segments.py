@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from lumamark.files import embedded, exif, jpeg_trailer, photoshop
+from lumamark.files import embedded, exif, jpeg_trailer, photoshop, xmp
 from lumamark.files.limits import unsupported
 from lumamark.files.picture import C2PA_PART, Picture
 
@@ -31,9 +31,7 @@ _FIELDS = {
 }
 _CODINGS = {0xC3: "lossless JPEG", 0xCB: "lossless JPEG", 0xF7: "JPEG-LS"}
 _CODINGS |= dict.fromkeys([0xC5, 0xC6, 0xC7, 0xCD, 0xCE, 0xCF], "hierarchical JPEG")
-_CODINGS |= dict.fromkeys([0xC9, 0xCA], "arithmetic-coded JPEG")
 _GAIN_MAP_NOTICE = b"urn:iso:std:iso:ts:21496"
-_RDF_END = b"</rdf:RDF>"
 
 
 @dataclass(frozen=True)
@@ -173,29 +171,16 @@ def _metadata(segments: list[bytes]) -> dict[str, Any]:
     for body in _bodies(segments, _APP0, _JFIF)[:1]:
         unit, across, down = struct.unpack_from(">2xBHH", body.ljust(7, b"\0"))
         dpi = exif.dpi_of(across, down, {1: 1, 2: 1 / exif.CM_PER_INCH}.get(unit))
-    xmp = next(iter(_bodies(segments, _APP1, _XMP)), b"")
+    packet = next(iter(_bodies(segments, _APP1, _XMP)), b"")
     more = b"".join(body[_MORE_XMP_HEADER_BYTES:] for body in sorted(_bodies(segments, _APP1, _MORE_XMP)))
     return {
         "dpi": dpi or exif.resolution(tags),
         "exif": tags,
-        "xmp": _joined_xmp(xmp, more) or None,
+        "xmp": xmp.joined(packet, more) or None,
         "icc": b"".join(body[2:] for body in sorted(_bodies(segments, _APP2, _ICC))) or None,
         "iptc": photoshop.iptc(b"".join(_bodies(segments, _APP13, _PHOTOSHOP))) or None,
         "comment": b"\n".join(_bodies(segments, _COMMENT, b"")) or None,
     }
-
-
-def _joined_xmp(xmp: bytes, more: bytes) -> bytes:
-    """Return one packet with the properties of both, since only JPEG splits XMP."""
-    start, end = more.find(b"<rdf:Description"), more.rfind(_RDF_END)
-    if not 0 <= start < end or _RDF_END not in xmp:
-        return xmp or more
-    xmp = re.sub(rb"\s\w+:HasExtendedXMP=(\"\w*\"|'\w*')|<(\w+:HasExtendedXMP)>\w*</\2>", b"", xmp)
-    if not re.search(
-        rb"<rdf:Description(\s+(xmlns:|rdf:about)\S+)*\s+(?!xmlns:|rdf:about)\w|<(?!rdf:|x:)\w+:", xmp
-    ):
-        return more  # the first packet only pointed to it
-    return xmp.replace(_RDF_END, more[start:end] + _RDF_END, 1)
 
 
 def with_extras(plain: bytes, picture: Picture, extras: Extras | None) -> bytes:
@@ -249,15 +234,15 @@ def _written(name: str, value: Any, old: list[bytes]) -> Iterator[bytes]:
         yield from _extended_xmp(re.sub(rb"<\?xpacket[^>]*>", b"", value).strip())
 
 
-def _extended_xmp(xmp: bytes) -> Iterator[bytes]:
+def _extended_xmp(packet: bytes) -> Iterator[bytes]:
     """Yield a packet that is too large for one segment, as part 3 of the XMP standard lays it out."""
-    name = hashlib.md5(xmp, usedforsecurity=False).hexdigest().upper().encode()
+    name = hashlib.md5(packet, usedforsecurity=False).hexdigest().upper().encode()
     pointer = (
         b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
         b'<rdf:Description rdf:about="" xmlns:xmpNote="http://ns.adobe.com/xmp/note/" '
         b'xmpNote:HasExtendedXMP="%s"/></rdf:RDF></x:xmpmeta>' % name
     )
-    fits = len(_XMP + xmp) <= _MAX_BODY_BYTES  # now that its padding is gone
-    yield _segment(_APP1, _XMP + (xmp if fits else pointer))
-    for start, piece in [] if fits else _pieces(xmp, len(_MORE_XMP) + _MORE_XMP_HEADER_BYTES):
-        yield _segment(_APP1, _MORE_XMP + name + struct.pack(">II", len(xmp), start) + piece)
+    fits = len(_XMP + packet) <= _MAX_BODY_BYTES  # now that its padding is gone
+    yield _segment(_APP1, _XMP + (packet if fits else pointer))
+    for start, piece in [] if fits else _pieces(packet, len(_MORE_XMP) + _MORE_XMP_HEADER_BYTES):
+        yield _segment(_APP1, _MORE_XMP + name + struct.pack(">II", len(packet), start) + piece)

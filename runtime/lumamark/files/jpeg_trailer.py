@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from lumamark.files import embedded, ifd
 from lumamark.files.embedded import Found
 from lumamark.files.limits import check_single
+from lumamark.files.picture import DEPTH_PART, GAIN_PART, TRAILER_PART, VIDEO_PART
 
 _INDEX_HEADER_BYTES = 8
 _COUNT_TAG, _ENTRIES_TAG = 0xB001, 0xB002
@@ -21,9 +22,7 @@ _GAIN_MAP_ITSELF = re.compile(rb"hdrgm:GainMapMax")
 _DEPTH_MAP = re.compile(rb"apple:photo:20|pixeldatainfo|GDepth")
 _VIDEO = re.compile(rb"\0\0\0.ftyp(?!avif|hei[cx]|mif1)", re.DOTALL)
 _MOST_QUIET_BYTES = 4096  # of other data: too few to show the scene, and many phones add some
-_GAIN_PART, _DEPTH_PART, _VIDEO_PART = "its HDR gain map", "its depth map or masks", "its motion video"
 _PREVIEW_PART, _COPY_PART = "its embedded preview", "an unmarked picture after its end"
-_OTHER_PART = "the data after its end"
 
 _Entry = tuple[int, int, int, int]  # a picture's type, size, offset and dependants
 
@@ -83,7 +82,7 @@ def _video(trailer: bytes) -> range:
     while found and trailer[end + 4 : end + 8].isalnum():
         size = int.from_bytes(trailer[end : end + 4], "big")
         size = int.from_bytes(trailer[end + 8 : end + 16], "big") if size == 1 else size or len(trailer) - end
-        if not 8 <= size <= len(trailer) - end:
+        if not 8 <= size <= len(trailer) - end or (end > start and trailer.startswith(b"ftyp", end + 4)):
             break
         end += size
     return range(start, end)
@@ -113,15 +112,15 @@ def _role(picture: bytes, entry: _Entry | None, segments: list[bytes]) -> str | 
         : next((start for marker, start, _ in embedded.jpeg_markers(picture) if marker == embedded.SCAN), 0)
     ]
     if entry is None:
-        return _GAIN_PART if _GAIN_MAP_ITSELF.search(head) else _COPY_PART
+        return GAIN_PART if _GAIN_MAP_ITSELF.search(head) else _COPY_PART
     group = entry[0] >> 16 & 0xFF
     if group in (_PREVIEW_CLASS, _FRAME_CLASS):
         return _PREVIEW_PART if group == _PREVIEW_CLASS else None
     if _GAIN_MAP.search(head):
-        return _GAIN_PART
+        return GAIN_PART
     if _DEPTH_MAP.search(head):
-        return _DEPTH_PART
-    return _GAIN_PART if any(map(_GAIN_MAP.search, segments)) else None
+        return DEPTH_PART
+    return GAIN_PART if any(map(_GAIN_MAP.search, segments)) else None
 
 
 def further_frames(data: bytes, segments: list[bytes], end: int) -> list[bytes]:
@@ -139,14 +138,14 @@ def read(data: bytes, segments: list[bytes], end: int, side: int) -> Trailer:
     trailer, other = bytearray(data[end:]), bytearray(data[end:])
     roles = [_role(data[end + each.start : end + each.end], entry, segments) for each, entry in pictures]
     check_single(1 + roles.count(None))
-    listed, own, left_out, kept_end = [], [_VIDEO_PART] * bool(video), [], video.stop
+    listed, own, left_out, kept_end = [], [VIDEO_PART] * bool(video), [], video.stop
     other[video.start : video.stop] = bytes(len(video))
     for (found, entry), role in zip(pictures, roles, strict=True):
         span = slice(found.start, min(found.end, len(trailer)))
-        if role == _COPY_PART and not found.is_large(side):
-            continue
+        if role == _COPY_PART and not found.is_large(side) and _COPY_PART not in left_out:
+            continue  # a thumbnail, but not the gain map of a copy
         other[span] = bytes(span.stop - span.start)
-        if role in (_GAIN_PART, _DEPTH_PART):
+        if role in (GAIN_PART, DEPTH_PART):
             own.append(str(role))
             listed += [(entry[0], span.stop - span.start, span.start, entry[3])] if entry else []
             kept_end = max(kept_end, span.stop)
@@ -157,8 +156,8 @@ def read(data: bytes, segments: list[bytes], end: int, side: int) -> Trailer:
     other_bytes = len(other.translate(None, b"\0\xff"))
     if left_out and not other_bytes:
         del trailer[kept_end:]
-    unmarked = [_VIDEO_PART] * bool(video) + [_OTHER_PART] * (other_bytes > _MOST_QUIET_BYTES)
-    own += [_OTHER_PART] * bool(other_bytes)
+    unmarked = [VIDEO_PART] * bool(video) + [TRAILER_PART] * (other_bytes > _MOST_QUIET_BYTES)
+    own += [TRAILER_PART] * bool(other_bytes)
     return Trailer(
         bytes(trailer),
         tuple(listed),

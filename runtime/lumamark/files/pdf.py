@@ -56,9 +56,12 @@ def _frames(data: bytes, max_pixels: int) -> Generator[tuple[int, Picture], None
         raise
     with closing(document):
         check_pages(len(document))
+        count = 0
         for index in range(len(document)):
             with closing(document[index]) as page:
                 for pixels in _page_views(page, max_pixels, first=index == 0):
+                    count += 1
+                    check_pages(count - index - 1)  # the pictures, without the drawn pages
                     yield index + 1, Picture(pixels)
 
 
@@ -70,10 +73,10 @@ def _page_views(page: pdfium.PdfPage, max_pixels: int, first: bool) -> Iterator[
         check_size(width, height, max_pixels, _BYTES_PER_PIXEL)
         if min(width, height) >= _LEAST_SIDE:
             try:
-                bitmap = image.get_bitmap()
+                pixels = _pixels(image.get_bitmap())
             except pdfium.PdfiumError:
                 continue  # the drawn page shows what a viewer makes of it
-            yield _pixels(bitmap)
+            yield pixels
     # Drawing joins a picture that was cut into strips, and finds those in patterns and annotations.
     only_text = all(each.type == pdfium.raw.FPDF_PAGEOBJ_TEXT for each in objects)
     if first or not only_text or pdfium.raw.FPDFPage_GetAnnotCount(page):
@@ -83,7 +86,6 @@ def _page_views(page: pdfium.PdfPage, max_pixels: int, first: bool) -> Iterator[
 
 
 def _pixels(bitmap: pdfium.PdfBitmap) -> np.ndarray:
-    with closing(bitmap):
-        pixels = bitmap.to_numpy()
-        grey = pixels.ndim == 2 or pixels.shape[2] == 1
-        return (pixels.reshape(pixels.shape[:2]) if grey else pixels[..., 2::-1]).copy()
+    pixels = bitmap.to_numpy()
+    grey = pixels.ndim == 2 or pixels.shape[2] == 1
+    return (pixels.reshape(pixels.shape[:2]) if grey else pixels[..., 2::-1]).copy()

@@ -16,6 +16,8 @@ __all__ = ["MAX_PIXELS", "ColourSpace", "ExtraChannels", "Picture"]
 
 MAX_JPEG_GROWTH = 1.25
 C2PA_PART = "its C2PA manifest"  # never written again: it signs the old pixels
+GAIN_PART, DEPTH_PART, VIDEO_PART = "its HDR gain map", "its depth map or masks", "its motion video"
+TRAILER_PART = "the data after its end"
 _BAND_ROWS = 32
 _MOST_UNSCALED_BITS = 14  # a sensor's data; a picture that reaches a quarter of white is taken as it is
 _FLAGGED_SHARE = 1e-3  # of samples that may be 65535, for "dead" or "no data", in such data
@@ -61,6 +63,7 @@ class Picture:
     comment: bytes | None = field(default=None, repr=False)
     extra: ExtraChannels | None = field(default=None, repr=False)
     bit_depth: int | None = None  # of the file's samples, where they were stretched to fill 16 bits
+    applied_orientation: int = 1  # by the decoder, and undone again in `format`
     encoding: Any = field(default=None, repr=False)  # how `format` stored it; private to that codec
     own_parts: tuple[str, ...] = ()  # parts of the file that are written again only in `format`
     unmarked_parts: tuple[str, ...] = ()  # those of them that may show the scene
@@ -217,6 +220,11 @@ def rescaled(pixels: np.ndarray, bits: int, new_bits: int) -> np.ndarray:
     return by_bands(
         lambda band: (band.astype(np.uint32) * new_white + white // 2) // white, None, pixels, dtype=dtype
     )
+
+
+def packed(pixels: np.ndarray) -> np.ndarray:
+    """Return samples with the strides that a C library expects, even along an axis of length 1."""
+    return pixels.ravel().reshape(pixels.shape)
 
 
 def to_8_bits(pixels: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ import numpy as np
 from lumamark.files import colour, embedded, exif, logs, photoshop
 from lumamark.files.conversion import HOLDS
 from lumamark.files.limits import MAX_INFLATED_BYTES, check_single, check_size, inflated, unsupported
-from lumamark.files.picture import C2PA_PART, ColourSpace, Picture
+from lumamark.files.picture import C2PA_PART, GAIN_PART, TRAILER_PART, ColourSpace, Picture, packed
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PIXEL_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND"}
@@ -23,7 +23,10 @@ _LAYOUT_CHUNKS = {b"bKGD", b"sBIT", b"hIST"}  # they hold only for the same bit 
 _STORAGE_CHUNKS = {*_PIXEL_CHUNKS, b"iDOT", b"acTL", b"fcTL", b"fdAT"}
 _TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
 _GAIN_MAP_CHUNKS = (b"gmAP", b"gdAT")
-_KNOWN_CHUNKS = {*_LAYOUT_CHUNKS, *_GAIN_MAP_CHUNKS, b"tIME", b"sPLT", b"pCAL", b"sCAL", b"sTER"}
+_KNOWN_CHUNKS = {*_GAIN_MAP_CHUNKS, b"tIME", b"sPLT", b"pCAL", b"sCAL", b"sTER"}
+_PARTS = {b"caBX": C2PA_PART, b"bKGD": "its background colour", b"tIME": "its time of change"}
+_PARTS |= dict.fromkeys(_GAIN_MAP_CHUNKS, GAIN_PART)
+_PALETTE = 3
 _XMP_KEYWORD = b"XML:com.adobe.xmp"
 # The field of a Picture that each chunk, or each text's keyword, belongs to.
 _FIELDS = {
@@ -78,8 +81,10 @@ def size(data: bytes) -> tuple[int, int]:
 
 
 def _frame_count(chunks: list[tuple[bytes, memoryview]]) -> int:
-    found = dict(chunks)
-    return max(int.from_bytes(found[b"acTL"][8:12], "big"), 1 + (b"fdAT" in found)) if b"acTL" in found else 1
+    counts = [int.from_bytes(chunk[8:12], "big") for kind, chunk in chunks if kind == b"acTL"]
+    if len(counts) != 1 or not 0 < counts[0] < len(chunks):
+        return 1  # viewers show the still picture of an animation that is not valid
+    return max(counts[0], 1 + any(kind == b"fdAT" for kind, _ in chunks))
 
 
 def _checked_chunks(data: bytes, max_pixels: int) -> list[tuple[bytes, memoryview]]:
@@ -122,30 +127,34 @@ def decode(data: bytes, max_pixels: int) -> Picture:
     kept: list[tuple[bytes, str | None, bytes]] = []
     bodies: dict[bytes, bytes] = {}
     texts: dict[str, bytes] = {}
-    own, left_out, budget = [], [], MAX_INFLATED_BYTES
+    own: list[str] = []
+    left_out: list[str] = []
+    keywords, budget = [], MAX_INFLATED_BYTES
+    expanded = (
+        data[_LAYOUT][0] < 8 or data[_LAYOUT][1] == _PALETTE or any(kind == b"tRNS" for kind, _ in chunks)
+    )
     for kind, chunk in chunks:
         if kind in _STORAGE_CHUNKS:
             continue
-        body, name, part = bytes(chunk[8:-4]), _FIELDS.get(kind), f"its {kind.decode()} chunk"
+        body, name = bytes(chunk[8:-4]), _FIELDS.get(kind)
         if kind in _TEXT_CHUNKS:
             keyword = body.partition(b"\0")[0]
-            name, part = _KEYWORDS.get(keyword), f"its text {keyword[:79].decode('latin-1')!r}"
-            if name in texts:
-                name = None
-            elif name:
+            name = _KEYWORDS.get(keyword)
+            if name and name not in texts:
                 texts[name] = _text(kind, body, budget)
                 budget -= len(texts[name])
-        elif kind in _GAIN_MAP_CHUNKS:
-            part = "its HDR gain map"
-        elif not name and kind not in _KNOWN_CHUNKS and _is_stale(kind, body, max(size(data))):
-            left_out.append(C2PA_PART if kind == b"caBX" else part)
-            continue
+            else:
+                keywords.append(repr(keyword[:79].decode("latin-1")))
+        elif not name:
+            stale = expanded if kind in _LAYOUT_CHUNKS else _is_stale(kind, body, max(size(data)))
+            (left_out if stale else own).append(_PARTS.get(kind) or f"its {kind.decode()} chunk")
+            if stale:
+                continue
         bodies.setdefault(kind, body)
         kept.append((kind, name, bytes(chunk)))
-        if not name and kind not in _LAYOUT_CHUNKS:
-            own.append(part)
+    own += [f"its text {', '.join(_few(keywords))}"] * bool(keywords)
     if data[len(_SIGNATURE) + sum(len(chunk) for _, chunk in chunks) :].strip(b"\0\r\n "):
-        left_out.append("the data after its end")
+        left_out.append(TRAILER_PART)
     picture = _described(_pixels(data, chunks), bodies, texts)
     encoding = _Encoding(kept, picture.metadata(), data[_LAYOUT], bool(data[_INTERLACE]))
     return replace(picture, encoding=encoding, own_parts=_few(own), left_out=_few(left_out))
@@ -153,13 +162,13 @@ def decode(data: bytes, max_pixels: int) -> Picture:
 
 def _is_stale(kind: bytes, body: bytes, side: int) -> bool:
     """An unknown chunk whose name ends in a capital depends on the pixels, as an editor's layers do."""
-    return kind[3:].isupper() or embedded.holds_copy(body, side)
+    return kind not in _KNOWN_CHUNKS and (kind[3:].isupper() or embedded.holds_copy(body, side))
 
 
 def _few(parts: list[str]) -> tuple[str, ...]:
     parts = list(dict.fromkeys(parts))
     more = len(parts) - _MOST_NAMED
-    return (*parts[:_MOST_NAMED], f"{more} further texts or chunks") if more > 1 else tuple(parts)
+    return (*parts[:_MOST_NAMED], f"{more} more") if more > 1 else tuple(parts)
 
 
 def _text(kind: bytes, body: bytes, limit_bytes: int) -> bytes:
@@ -227,7 +236,7 @@ def encode(picture: Picture, quality: int | None) -> bytes:
     source = (
         picture.encoding if picture.format == "png" and picture.encoding else _Encoding([], {}, b"", False)
     )
-    pixels = np.ascontiguousarray(picture.pixels)
+    pixels = picture.pixels
     plain = _interlaced(pixels) if source.interlaced else _plain(pixels, _COMPRESSION)
     changed = {
         name: value for name, value in picture.metadata().items() if value != source.metadata.get(name)
@@ -247,7 +256,7 @@ def encode(picture: Picture, quality: int | None) -> bytes:
 def _plain(pixels: np.ndarray, level: int) -> bytes:
     # The codec's own guess at the size is too small for a narrow picture that does not compress.
     room = pixels.nbytes + pixels.nbytes // 100 + 2 * len(pixels) + 4096
-    return imagecodecs.png_encode(pixels, level, filter=imagecodecs.PNG.FILTER.PAETH, out=room)  # type: ignore[return-value]
+    return imagecodecs.png_encode(packed(pixels), level, filter=imagecodecs.PNG.FILTER.PAETH, out=room)  # type: ignore[return-value]
 
 
 def _interlaced(pixels: np.ndarray) -> bytes:
@@ -255,7 +264,7 @@ def _interlaced(pixels: np.ndarray) -> bytes:
     packer, stream, layout = zlib.compressobj(_COMPRESSION), [], b""
     for top, left, down, across in _ADAM7:
         if (part := pixels[top::down, left::across]).size:
-            plain = _plain(np.ascontiguousarray(part), 0)
+            plain = _plain(part, 0)
             rows = zlib.decompress(b"".join(chunk[8:-4] for kind, chunk in _chunks(plain) if kind == b"IDAT"))
             stream.append(packer.compress(rows))
             layout = plain[_LAYOUT]

@@ -86,6 +86,10 @@ def _opened(data: bytes) -> Iterator[list[tifffile.TiffPage]]:
         pages = list(itertools.islice(nested, MAX_PAGES + 1))
     with file:
         check_pages(len(pages))
+        if data[8:10] == b"CR" or any(
+            page.photometric in _RAW or _DNG_VERSION in page.tags for page in pages
+        ):
+            raise unsupported("a camera's raw file")  # whose first picture is only a preview
         if not pages or not pages[0].imagewidth * pages[0].imagelength:
             raise ValueError("it holds no picture")
         yield [page for page in pages if page.imagewidth]
@@ -97,40 +101,23 @@ def _is_page(page: tifffile.TiffPage, first: tifffile.TiffPage) -> bool:
     return page is first or not (smaller or page.subfiletype & _MASK)
 
 
-def _is_raw(data: bytes, pages: list[tifffile.TiffPage]) -> bool:
-    return (
-        data[8:10] == b"CR"
-        or _DNG_VERSION in pages[0].tags
-        or any(page.photometric in _RAW for page in pages)
-    )
-
-
 def frames(data: bytes, max_pixels: int) -> Iterator[tuple[int | None, Picture]]:
     with _opened(data) as pages:
-        if _is_raw(data, pages):
-            raise unsupported("a camera's raw file")
         wanted = [page for page in pages if _is_page(page, pages[0])]
         for number, page in enumerate(wanted, 1):
-            turn = page.tags.valueof(exif.ORIENTATION)
-            orientation = int(turn) if turn in range(1, 9) else 1
-            yield (
-                number if len(wanted) > 1 else None,
-                replace(_pixels(data, page, max_pixels), orientation=orientation),
-            )
+            yield number if len(wanted) > 1 else None, _picture(data, page, max_pixels)
 
 
 def decode(data: bytes, max_pixels: int) -> Picture:
     with _opened(data) as pages:
         first = pages[0]
-        if _is_raw(data, pages):
-            raise unsupported("a camera's raw file")
         count = sum(_is_page(page, first) for page in pages)
         if count > 1 and first.subfiletype & _REDUCED:
             raise FileError("its first picture is only a preview of another; convert that one to PNG first")
         check_single(count)
         if any(page.subfiletype & _MASK for page in pages[1:]):
             raise unsupported("a TIFF with a separate transparency mask")
-        picture = _pixels(data, first, max_pixels)
+        picture = _picture(data, first, max_pixels)
     tags = ifd.read(data)
     resources, compression = tags.value(_PHOTOSHOP) or b"", int(first.compression)
     left_out = [part for tag, part in _LEFT_OUT.items() if tag in tags.fields]
@@ -149,7 +136,6 @@ def decode(data: bytes, max_pixels: int) -> Picture:
     as_stored = first.bitspersample in (8, 16) and first.photometric in (_GREY, _RGB, _CMYK)
     return replace(
         picture,
-        orientation=exif.orientation(portable),
         icc=tags.value(_ICC),
         exif=portable,
         xmp=tags.value(_XMP),
@@ -197,12 +183,20 @@ def _check_page(data: bytes, page: tifffile.TiffPage, max_pixels: int) -> None:
         raise ValueError("the file ends early")
 
 
-def _pixels(data: bytes, page: tifffile.TiffPage, max_pixels: int) -> Picture:
-    _check_page(data, page, max_pixels)
-    if page.compression in (*_FAX, _OLD_JPEG) or (page.photometric == _YCBCR and page.compression != _JPEG):
-        return Picture(_through_libtiff(data, page), "tiff")
+def _picture(data: bytes, page: tifffile.TiffPage, max_pixels: int) -> Picture:
     with logs.muted("tifffile"):
-        planes = page.asarray(squeeze=False, maxworkers=codec_threads()).reshape(page.shaped)[:, 0]
+        _check_page(data, page, max_pixels)
+        turn = page.tags.valueof(exif.ORIENTATION)
+        turn = int(turn) if turn in range(1, 9) else 1
+        old = page.compression in (*_FAX, _OLD_JPEG) or (
+            page.photometric == _YCBCR and page.compression != _JPEG
+        )
+        picture = Picture(_through_libtiff(data, page, turn), "tiff") if old else _through_tifffile(page)
+    return replace(picture, orientation=turn)
+
+
+def _through_tifffile(page: tifffile.TiffPage) -> Picture:
+    planes = page.asarray(squeeze=False, maxworkers=codec_threads()).reshape(page.shaped)[:, 0]
     samples = planes[0] if len(planes) == 1 else planes[..., 0].transpose(1, 2, 0)
     samples = samples.view(np.uint8) if samples.dtype == np.bool_ else samples
     bits = 8 if isinstance(page.bitspersample, tuple) else page.bitspersample  # 5, 6 and 5 come stretched
@@ -243,14 +237,13 @@ def _split(samples: np.ndarray, count: int, kinds: list[int]) -> Picture:
     return Picture(pixels, "tiff", cmyk, extra=extra, changes=changes)
 
 
-def _through_libtiff(data: bytes, page: tifffile.TiffPage) -> np.ndarray:
+def _through_libtiff(data: bytes, page: tifffile.TiffPage, turn: int) -> np.ndarray:
     """Decode the old kinds that tifffile does not, or not in every version: fax, and subsampled YCbCr."""
     layout = ifd.Layout.of(data)
     header = layout.header(page.offset)
     with logs.muted("imagecodecs"):
         rgba = imagecodecs.tiff_decode(header + data[len(header) :], asrgb=True)
     # libtiff mirrors as the orientation says, but never transposes.
-    turn = page.tags.valueof(exif.ORIENTATION, 1)
     rgba = rgba[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
     return np.ascontiguousarray(rgba[..., :3] if page.samplesperpixel > 1 else rgba[..., 0])
 

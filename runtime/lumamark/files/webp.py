@@ -12,7 +12,7 @@ from PIL import Image, WebPImagePlugin
 
 from lumamark.files import animation, exif
 from lumamark.files.limits import check_single, check_size
-from lumamark.files.picture import C2PA_PART, Picture
+from lumamark.files.picture import C2PA_PART, TRAILER_PART, Picture
 
 _QUALITY = 90  # a WebP file does not record the quality that made it
 _LOSSLESS_EFFORT = 30
@@ -71,7 +71,7 @@ def decode(data: bytes, max_pixels: int) -> Picture:
     parts = {
         C2PA_PART: b"C2PA" in found,
         "its chunks of other programs": found.keys() - _KNOWN_CHUNKS,
-        "the data after its end": data[8 + int.from_bytes(data[4:8], "little") :].strip(b"\0"),
+        TRAILER_PART: data[8 + int.from_bytes(data[4:8], "little") :].strip(b"\0"),
     }
     lossless = b"VP8L" in found or found.get(b"ANMF", b"")[_FRAME_HEADER_BYTES:][:4] == b"VP8L"
     return Picture(
