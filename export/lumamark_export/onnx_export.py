@@ -41,7 +41,7 @@ def export(run: Checkpoint, folder: Path, overwrite: bool = False) -> dict[str, 
 
     card = {
         "format": CARD_FORMAT,
-        "model": run.settings.model,
+        "model": run.model.runs_as or run.settings.model,
         "training": {"command": run.settings.command(), "steps_done": run.step, "data": run.settings.data},
         "settings": run.model.card_settings(),
     }

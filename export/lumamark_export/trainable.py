@@ -16,6 +16,7 @@ from lumamark.errors import ModelError
 _MODELS = {
     "lattice": "lumamark_export.lattice.recipe:Lattice",
     "lee": "lumamark_export.papers.lee_recipe:Lee",
+    "lee-wide": "lumamark_export.papers.lee_recipe:WideLee",
     "dari": "lumamark_export.papers.dari_recipe:Dari",
 }
 
@@ -36,6 +37,9 @@ class Trainable(torch.nn.Module, ABC):
 
     default_steps: ClassVar[int]
     learning_rate: ClassVar[float]
+    runs_as: ClassVar[str | None] = (
+        None  # the model on its card, if that is not the name that it trains under
+    )
     half_precision: ClassVar[bool] = False  # whether the ONNX files store large weights as float16
 
     @abstractmethod

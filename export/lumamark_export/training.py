@@ -64,7 +64,9 @@ class Checkpoint:
             model.load_state_dict(state["weights"])
             return cls(settings, model, state["step"], state["optimiser"])
         except Exception as error:  # unpickling a damaged file can raise nearly anything
-            raise ModelError(f"{path}: not a checkpoint from `lumamark train`, or a damaged one") from error
+            raise ModelError(
+                f"{path}: not a checkpoint from this release's `lumamark train`, or a damaged one"
+            ) from error
 
 
 def train(

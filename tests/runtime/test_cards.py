@@ -26,6 +26,11 @@ def edit_card(folder, change):
         (lambda folder: (folder / "card.json").write_text("{"), "damaged"),
         (lambda folder: (folder / "card.json").unlink(), "nor a model card"),
         (lambda folder: edit_card(folder, lambda card: card.update(format=2)), "card format 2"),
+        (lambda folder: edit_card(folder, lambda card: card.update(version=2)), "version 2 of lattice"),
+        (
+            lambda folder: edit_card(folder, lambda card: card["settings"].update(version="1.1")),
+            "version '1.1'",
+        ),
         (lambda folder: edit_card(folder, lambda card: card.update(model="future")), "no code for"),
         (lambda folder: edit_card(folder, lambda card: card["settings"].clear()), "lacks the setting"),
         (

@@ -67,6 +67,6 @@ def _beside_pytorch(checkpoints: tuple[Path, ...], photo: np.ndarray) -> str:
 
     runs = [Checkpoint.load(path) for path in checkpoints]
     for path, run in zip(checkpoints, runs, strict=True):
-        if run.settings.model not in _PAPERS:
+        if (run.model.runs_as or run.settings.model) not in _PAPERS:
             raise InputError(f"{path}: a checkpoint of {run.settings.model}, not of {' or '.join(_PAPERS)}")
     return compare(runs or [Checkpoint(Settings(name, 0, 0, ""), build(name)) for name in _PAPERS], photo)

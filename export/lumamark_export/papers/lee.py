@@ -1,4 +1,4 @@
-"""The networks of Lee et al. docs/models.md lists where they depart from the paper."""
+"""The networks of Lee et al. `narrowing` divides their widths, and docs/models.md lists where they depart from the paper."""
 
 from __future__ import annotations
 

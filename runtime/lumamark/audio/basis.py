@@ -74,8 +74,10 @@ def changes(activations: np.ndarray, hop: int) -> np.ndarray:
 def shipped_basis() -> Basis:
     """Return the basis that comes with lumamark, checked against its card."""
     basis = Basis.load(_SHIPPED)
-    if basis.sha256 != shipped_card()["sha256"]:
-        raise ModelError(f"{_SHIPPED}: does not match the checksum on its card; reinstall lumamark")
+    if (1, basis.sha256) != ((card := shipped_card())["version"], card["sha256"]):
+        raise ModelError(
+            f"{_SHIPPED}: does not match the version and checksum on its card; reinstall lumamark"
+        )
     return basis
 
 

@@ -13,6 +13,7 @@ from lumamark.storage import StrPath, read_file
 
 CARD_NAME = "card.json"
 CARD_FORMAT = 1
+_MODEL_VERSION = 1  # of every model so far, and of a card that states none
 PRECISIONS = ("fp32", "fp16", "int8")
 SHIPPED = Path(__file__).parent.parent / "models"
 _LIMIT_BYTES = 1 << 30
@@ -43,6 +44,11 @@ class Card:
                 raise ModelError(
                     f"{path}: card format {record['format']!r}; this lumamark reads {CARD_FORMAT}"
                 )
+            for version in (part.get("version", _MODEL_VERSION) for part in (record, record["settings"])):
+                if version != _MODEL_VERSION:
+                    raise ModelError(
+                        f"{path}: version {version!r} of {record['model']}; this lumamark runs {_MODEL_VERSION}"
+                    )
             networks = {name: (str(e["file"]), str(e["sha256"])) for name, e in record["networks"].items()}
             # The tools name files after them.
             if odd := [name for name in networks if not name.isidentifier()]:

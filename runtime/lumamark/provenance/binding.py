@@ -13,7 +13,8 @@ from typing import Any
 from lumamark.errors import KeyFileError, MissingExtraError, needs_extra
 from lumamark.storage import read_file
 
-ALGORITHM = "org.lumamark.1"
+_FAMILY = "org.lumamark."
+ALGORITHM = f"{_FAMILY}1"
 PEM_LIMIT_BYTES = 1 << 22
 LABEL = "c2pa.soft-binding"
 STORE_BOX = b"jumdc2pa"
@@ -65,11 +66,15 @@ def read_binding(
         ):
             store = json.loads(reader.json())
         manifest = store["manifests"][store["active_manifest"]]
+        bindings = [each["data"] for each in manifest["assertions"] if each["label"].startswith(LABEL)]
+        ours = {alg for binding in bindings if str(alg := binding.get("alg")).startswith(_FAMILY)}
+        if ours and ALGORITHM not in ours:
+            return Binding("unread", problem=f"its binding is {min(ours)}; a later lumamark may read it")
         bound = [
             base64.b64decode(block["value"]) if isinstance(block["value"], str) else bytes(block["value"])
-            for assertion in manifest["assertions"]
-            if assertion["label"].startswith(LABEL) and assertion["data"].get("alg") == ALGORITHM
-            for block in assertion["data"]["blocks"]
+            for binding in bindings
+            if binding.get("alg") == ALGORITHM
+            for block in binding["blocks"]
         ]
     except (c2pa.C2paError, KeyError, TypeError, ValueError, AttributeError) as error:
         return Binding("unread", problem=str(error))

@@ -18,6 +18,7 @@ with needs_extra("video"):
 
 Stamp = Callable[[Any], None]
 
+_IS_PYAV_18 = int(av.__version__.partition(".")[0]) >= 18
 _IN_BAND = ("h264", "hevc", "vp9", "av1")  # the codecs whose key frames can state a new size
 
 
@@ -82,7 +83,14 @@ class Track:
             filter(None, (source.average_rate, source.guessed_rate)), default=25
         )  # DV overstates one
         stale = "DOVI_RPU_BUFFER" in side_data or source.disposition & av.stream.Disposition.multilayer
-        if self._codec == self._before and first.format.name == source.format.name and not stale:
+        # Before PyAV 18, a stream from a template cannot state its frame rate.
+        worthwhile = _IS_PYAV_18 or side_data.keys() & {"SPHERICAL", "STEREO3D", "ICC_PROFILE"}
+        if (
+            worthwhile
+            and self._codec == self._before
+            and first.format.name == source.format.name
+            and not stale
+        ):
             # Only a template passes on all that the container says, such as a projection or a crop.
             self.stream = self._output.add_stream_from_template(source, opaque=True)
             self._encoder = self._open(self._new_encoder(), first, self.look.pixel_aspect)
@@ -93,7 +101,7 @@ class Track:
             self.stream = self._output.add_stream(
                 CODECS[self._codec].encoder, self._rate, time_base=source.time_base
             )
-            if first.interlaced_frame and hasattr(source.codec_context, "field_order"):  # from PyAV 18
+            if first.interlaced_frame and _IS_PYAV_18:
                 self.stream.codec_context.field_order = source.codec_context.field_order
             self._encoder = self._open(self.stream.codec_context, first, self.look.pixel_aspect)
         if matrix := side_data.get("DISPLAYMATRIX"):

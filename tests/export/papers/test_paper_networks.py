@@ -12,7 +12,8 @@ from lumamark.backends.card import Card
 from lumamark.cli.main import main
 from lumamark_calibration.paper_attacks import Attack
 from lumamark_export import training
-from lumamark_export.papers import dari, lee, lee_recipe
+from lumamark_export.onnx_export import export
+from lumamark_export.papers import dari, lee_recipe
 from lumamark_export.papers.channel import received
 from lumamark_export.papers.dari_recipe import ssim
 from lumamark_export.papers.parity import both_runtimes
@@ -60,38 +61,29 @@ def test_large_weights_are_half_precision_in_plain_operators(trained):
 @pytest.mark.parametrize(
     ("model", "network", "widths"),
     [
-        ("lee", "extractor", [128, 256, 512, 1]),
-        ("lee", "embedder", [6, 512, 256, 128, 1, 64, 64, 64, 64, 64, 1]),
+        ("lee", "extractor", [32, 64, 128, 1]),
+        ("lee", "embedder", [6, 128, 64, 32, 1, 16, 16, 16, 16, 16, 1]),
         ("dari", "extractor", [64, *[16, 64] * 2, 1, 1, 64, *[64] * 4, 1]),  # attention, DCT, the rest
     ],
 )
-def test_the_shipped_networks_have_the_papers_widths(model, network, widths):
+def test_the_shipped_networks_have_the_stated_widths(model, network, widths):
+    assert widths_of(model, network) == sorted(widths)
+
+
+def widths_of(model, network):
     graph = onnx.load_from_string(Card.load(model).read_network(network)).graph
     shapes = {weight.name.removesuffix(".half"): weight.dims for weight in graph.initializer}
-    found = [shapes[n.input[1]][n.op_type == "ConvTranspose"] for n in graph.node if "Conv" in n.op_type]
-    assert sorted(found) == sorted(widths)
+    return sorted(shapes[n.input[1]][n.op_type == "ConvTranspose"] for n in graph.node if "Conv" in n.op_type)
 
 
-def test_widening_keeps_the_function():
-    torch.manual_seed(0)
-    narrow, wide = (torch.nn.ModuleList([lee.Embedder(by), lee.Extractor(by)]) for by in (4, 1))
-    lee_recipe.widen(narrow, wide)
-    luma, signs = 255 * torch.rand(1, 1, 32, 48), torch.randn(1, 1, 2, 3).sign()
-    torch.testing.assert_close(wide[0](luma, signs), narrow[0](luma, signs), atol=1e-4, rtol=0)
-    torch.testing.assert_close(wide[1](luma), narrow[1](luma), atol=1e-5, rtol=0)
-
-
-def test_a_run_resumed_across_the_widening_equals_an_unbroken_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(lee_recipe, "_NARROW_STEPS", 1)
-    monkeypatch.setattr(lee_recipe, "_BODY_FROM_STEP", 0)
+def test_lee_trains_at_the_papers_width_too(tmp_path, monkeypatch):
     monkeypatch.setattr(lee_recipe, "_TABLE_2", ())
-    monkeypatch.setattr(lee_recipe, "_HARDEST", ([Attack("median filter", 5)],))
-    settings = training.Settings("lee", 3, 0, "")
-    unbroken = training.train([PHOTO], tmp_path / "a.pt", settings).model
-    before = training.train([PHOTO], tmp_path / "b.pt", settings, stop_at=2).model
-    resumed = training.train([PHOTO], tmp_path / "b.pt", settings).model
-    torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), atol=0, rtol=0)
-    assert not torch.equal(resumed.wide[1].reducers[1][0].weight, before.wide[1].reducers[1][0].weight)
+    run = training.train([PHOTO], tmp_path / "run.pt", training.Settings("lee-wide", 3, 0, ""))
+    assert run.model.embedder.body[4].weight.any()  # the body joined in
+    export(training.Checkpoint.load(tmp_path / "run.pt"), tmp_path)
+    assert widths_of(tmp_path, "extractor") == [1, 128, 256, 512]
+    grid, bits = GridMarker(KEY, tmp_path), np.eye(8, dtype=bool)
+    assert (grid.extract(grid.embed(PHOTO[:128, :128], bits)) != bits).mean() < 0.05
 
 
 def test_the_dct_layer_is_the_dct():

@@ -154,6 +154,11 @@ def test_repair_takes_specks_and_leaves_text_and_photos(photo):
 
 def test_the_released_weights_and_a_released_mark(grid, model):
     expected = json.loads((GOLDEN / "expected.json").read_text())[model]
-    assert grid.networks.card.networks["extractor"][1] == expected["extractor_sha256"]
+    if grid.networks.card.networks["extractor"][1] != expected["extractor_sha256"]:
+        # Other weights than the first release's must compute what those did.
+        luma = attacks.greyscale(read_image(GOLDEN / f"{model}-id.jpg").pixels).astype(np.float32)
+        released = np.load(GOLDEN / f"{model}-id-scores.npy")
+        scores = grid.networks.scores(luma.__getitem__, luma.shape)
+        np.testing.assert_allclose(scores, released, atol=1e-3 * np.abs(released).max())
     bits = grid.extract(read_image(GOLDEN / f"{model}-bits.png").pixels)
     assert np.packbits(bits).tobytes().hex() == expected["bits"]

@@ -61,6 +61,15 @@ def test_a_binding_to_another_id_fails_the_verdict(pems):
     assert not report
 
 
+def test_a_binding_of_a_later_version_is_not_taken_for_none(pems, monkeypatch):
+    monkeypatch.setattr("lumamark.provenance.credentials.ALGORITHM", "org.lumamark.2")
+    binding = read_binding(
+        Credentials(*pems[:2])._sign(JPEG, "jpeg", PAYLOAD, JPEG, "jpeg"), "jpeg", [PAYLOAD]
+    )
+    assert binding.binding == "unread"
+    assert "a later lumamark" in binding.problem
+
+
 def test_a_changed_byte_makes_the_manifest_invalid(pems):
     signed = bytearray(Credentials(*pems[:2]).sign(JPEG, "jpeg", PAYLOAD, JPEG, "jpeg"))
     signed[-50] ^= 1
