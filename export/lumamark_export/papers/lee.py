@@ -1,4 +1,4 @@
-"""The networks of Lee et al. `narrowing` divides their widths, and docs/models.md lists where they depart from the paper."""
+"""The networks of Lee et al. `narrowing` divides their widths; docs/models.md lists the other departures."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from lumamark.cli.output import EXIT_NOT_FOUND, printable, warn
-from lumamark.errors import InputError, LumamarkError, naming
+from lumamark.errors import InputError, naming
 from lumamark.storage import check_target, write_file
 
 if TYPE_CHECKING:
@@ -30,21 +30,30 @@ def read_for(source: Path, output: Path | None, force: bool) -> Picture:
     return files.read_image(source)
 
 
-def write_pixels(output: Path, picture: Picture, pixels: np.ndarray, force: bool, *sources: Path) -> None:
-    """Write `pixels` with the metadata of `picture`."""
+def fitted(picture: Picture, output: Path) -> Picture:
+    """Return a picture as `output` will hold it. Its pixels stay the same."""
     from lumamark.files import formats
 
     with naming(output):
-        data = formats.encode_image(picture.with_pixels(pixels), formats.format_for(output))
+        return formats.converted(picture, formats.format_for(output))
+
+
+def write_pixels(output: Path, picture: Picture, pixels: np.ndarray, force: bool, *sources: Path) -> None:
+    """Write `pixels` with the metadata of `picture`, and say what of it is converted or left out."""
+    from lumamark.files import formats
+
+    picture, format = fitted(picture, output), formats.format_for(output)
+    with naming(output):
+        data = formats.encode_image(picture.with_pixels(pixels), format)
     write_file(output, data, overwrite=force, sources=sources)
-    if picture.left_out:
-        warn(f"{output}: left out {', '.join(picture.left_out)}")
+    for note in formats.notes_for(picture, format):
+        warn(f"{output}: {note}")
 
 
-def not_found(source: Path, error: LumamarkError, as_json: bool, **details: object) -> NoReturn:
+def not_found(source: Path, reason: object, as_json: bool, **details: object) -> NoReturn:
     """Report that a picture does not hold what was looked for, and exit."""
     if as_json:
-        click.echo(json.dumps({"path": str(source), "found": False, "reason": str(error), **details}))
+        click.echo(json.dumps({"path": str(source), "found": False, "reason": str(reason), **details}))
     else:
-        click.echo(printable(f"{source}: {error}"))
+        click.echo(printable(f"{source}: {reason}"))
     sys.exit(EXIT_NOT_FOUND)

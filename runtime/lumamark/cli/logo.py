@@ -63,9 +63,10 @@ def embed(
     check_target(output, force, source, logo_file)
     format = formats.format_for(output)
     marker = _load(key_file, model, backend, strength)
-    picture = formats.read_image(source)
-    upright = picture.upright()
+    original = formats.read_image_bytes(source)
     with naming(source):
+        picture = formats.decode_for_stamping(original, format)
+        upright = picture.upright()
         formats.check_encodable(picture, format, quality)
         rows, columns = marker.grid_shape(upright)
     bits = read_logo(logo_file, rows, columns)
@@ -81,8 +82,8 @@ def embed(
         )
     write_file(output, data, overwrite=force, sources=[source, logo_file])
     click.echo(f"{printable(output)}: carries a {columns}x{rows} logo; {wrong:.2%} of it reads back wrong")
-    for part in picture.left_out:
-        warn(f"{output}: left out {part}")
+    for note in formats.notes_for(picture, format):
+        warn(f"{output}: {note}")
 
 
 @logo.command()

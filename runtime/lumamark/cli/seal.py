@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from lumamark.cli.exact import not_found, read_for, write_pixels
+from lumamark.cli.exact import fitted, not_found, read_for, write_pixels
 from lumamark.cli.options import PATH, force_option, json_option, source_argument
 from lumamark.cli.output import printable
 
@@ -30,44 +30,48 @@ def seal(
     note: str | None,
     force: bool,
 ) -> None:
-    """Sign a picture's pixels, and hide the signature in them reversibly."""
+    """Sign a picture's pixels and how they are shown, and hide the signature in them reversibly."""
     import lumamark
 
     signer = lumamark.SigningKey.load(key_file)
-    picture = read_for(source, output, force)
+    picture = fitted(read_for(source, output, force), output)
     time = time or datetime.now(timezone.utc).isoformat(timespec="seconds")
     given = {"device": device, "time": time, "note": note}
     record = {name: value for name, value in given.items() if value is not None}
-    write_pixels(output, picture, lumamark.seal(picture.pixels, signer, record), force, source)
+    sealed = lumamark.seal(picture.pixels, signer, record, look=picture.look())
+    write_pixels(output, picture, sealed, force, source)
     click.echo(f"{printable(output)}: sealed by {signer.public_key.id}")
 
 
 @click.command()
 @source_argument
-@click.option("--key", "key_file", required=True, metavar="KEYFILE.pub", help="The signer's public key.")
+@click.option(
+    "--key",
+    "key_files",
+    multiple=True,
+    required=True,
+    metavar="KEYFILE.pub",
+    help="A signer's public key. Repeat it for several.",
+)
 @click.option("-o", "--output", type=PATH, help="Write the original picture here: PNG or TIFF.")
 @json_option
 @force_option
-def unseal(source: Path, key_file: str, output: Path | None, as_json: bool, force: bool) -> None:
-    """Check that no pixel has changed since a signer sealed the picture, and show the record."""
-    import lumamark
-    from lumamark.rdh import NoSealError, OtherSignerError
+def unseal(source: Path, key_files: tuple[str, ...], output: Path | None, as_json: bool, force: bool) -> None:
+    """Check that a picture has not changed since a signer sealed it, and show the record."""
+    from lumamark.rdh.sealing import judge_seal
+    from lumamark.signing import PublicKey
 
-    public_key = lumamark.PublicKey.load(key_file)
+    signers = list(map(PublicKey.load, key_files))
     picture = read_for(source, output, force)
-    try:
-        original, record = lumamark.unseal(picture.pixels, public_key)
-    except NoSealError as error:
-        not_found(source, error, as_json, signer=None)
-    except OtherSignerError as error:
-        not_found(source, error, as_json, signer=error.signer_id)
+    verdict = judge_seal(picture, signers)
+    if verdict.original is None or verdict.record is None:
+        not_found(source, verdict.reason, as_json, signer=verdict.signer)
     if output:
-        write_pixels(output, picture, original, force, source)
+        write_pixels(output, picture, verdict.original, force, source)
     if as_json:
-        click.echo(
-            json.dumps({"path": str(source), "found": True, "signer": public_key.id, "record": record})
-        )
+        click.echo(json.dumps({"path": str(source), **verdict.as_json()}))
         return
-    click.echo(f"{printable(source)}: pixels unchanged since sealed by {public_key.id}")
-    for name, value in record.items():
+    limit = "" if verdict.covers_look else "; this seal does not cover orientation or colour tags"
+    click.echo(f"{printable(source)}: pixels unchanged since sealed by {verdict.signer}{limit}")
+    for name, value in verdict.record.items():
         click.echo(printable(f"  {name}: {value}"))

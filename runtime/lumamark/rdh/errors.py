@@ -21,6 +21,14 @@ class NoSealError(RestoreError):
     """The picture has no seal, or was changed after it was sealed."""
 
 
+class LookChangedError(NoSealError):
+    """The samples are as `signer_id` sealed them, but the file now has them shown in another way."""
+
+    def __init__(self, message: str, signer_id: str = "") -> None:
+        super().__init__(message)
+        self.signer_id = signer_id
+
+
 class OtherSignerError(LumamarkError):
     """The seal is intact, but was made with another key. `signer_id` is that key's `id`."""
 

@@ -13,7 +13,8 @@ from lumamark.rdh.expansion import LEVELS
 from lumamark.rdh.lasso import SUPPORT_RANGE, WINDOW_RANGE, Lasso
 from lumamark.rdh.prediction import CLASSES
 
-VERSION = 1
+VERSION = 1  # and the one after it has a look
+LOOK_BITS = 128
 MAX_GROUPING = 7
 PASS_BITS = 3
 CHECK_BITS = 64
@@ -115,11 +116,13 @@ class Header:
     sealed: bool
     lasso: Lasso | None
     rows: range  # the band that holds the data
+    look: int | None = None  # the digest of how a sealed file is shown
 
     def bits(self, height: int) -> list[int]:
         """Return the header, with zeros in place of the check and the seal."""
         bits = [0] * CHECK_BITS + [int(self.sealed)] + [0] * (8 * SEAL_BYTES * self.sealed)
-        bits += [*_code(VERSION - 1), int(self.lasso is not None)]
+        bits += _code(VERSION - 1) if self.look is None else _code(VERSION) + field(self.look, LOOK_BITS)
+        bits.append(int(self.lasso is not None))
         if self.lasso:
             bits += field(self.lasso.support - SUPPORT_RANGE[0], 5) + field(
                 self.lasso.window - WINDOW_RANGE[0], 5
@@ -133,8 +136,9 @@ class Header:
         sealed = bool(reader.field(1))
         reader.position += 8 * SEAL_BYTES * sealed
         version = reader.code() + 1
-        if version != VERSION:
+        if version > VERSION + sealed:
             raise VersionError(f"the hidden data is in format {version}; a later lumamark may read it")
+        look = reader.field(LOOK_BITS) if version > VERSION else None
         lasso = None
         if reader.field(1):
             support, window = SUPPORT_RANGE[0] + reader.field(5), WINDOW_RANGE[0] + reader.field(5)
@@ -144,7 +148,7 @@ class Header:
         start, stop = reader.field(height.bit_length()), reader.field(height.bit_length())
         if not start + 2 <= stop <= height:
             raise damaged()
-        return cls(sealed, lasso, range(start, stop))
+        return cls(sealed, lasso, range(start, stop), look)
 
 
 def colour_of(pixels: np.ndarray) -> np.ndarray:

@@ -21,10 +21,15 @@ from lumamark.rdh.stack import Stack, unpack_payload
 _LONGEST_HEADER_BITS = 4096
 
 
+def read_header(pixels: np.ndarray) -> tuple[Header, BitReader]:
+    """Return the header, and a reader of the bits after it."""
+    reader = BitReader(low_bits(pixels, _LONGEST_HEADER_BITS))
+    return Header.read(reader, len(pixels)), reader
+
+
 def read(pixels: np.ndarray) -> bytes:
     """Turn contiguous (height, width, channels) pixels back into the original, in place. Returns the data."""
-    reader = BitReader(low_bits(pixels, _LONGEST_HEADER_BITS))
-    header = Header.read(reader, len(pixels))
+    header, reader = read_header(pixels)
     if pixels.shape[1] < 2:
         raise damaged()
     band = colour_of(pixels)[header.rows.start : header.rows.stop]

@@ -43,14 +43,14 @@ class _Attempt:
 class Writer:
     """Hides data in one picture, given as contiguous (height, width, channels) pixels."""
 
-    def __init__(self, pixels: np.ndarray, *, sealed: bool = False) -> None:
+    def __init__(self, pixels: np.ndarray, *, sealed: bool = False, look: int | None = None) -> None:
         self._pixels = pixels
         self._colour = colour_of(pixels)
-        self._sealed = sealed
+        self._sealed, self._look = sealed, look
         self._height = len(pixels)
         self._row_samples = self._colour[0].size
         self._plan_room = int(np.clip(1.5 * math.sqrt(self._colour.size), *_PLAN_ROOM_BITS))
-        longest = Header(sealed, Lasso(), range(0)).bits(self._height)
+        longest = Header(sealed, Lasso(), range(0), look).bits(self._height)
         self._fixed_bits = len(longest) + PASS_BITS + self._colour.size.bit_length()
         # The header's rows are outside every band, so writing it disturbs no prediction.
         self._body = range(-(-(self._fixed_bits + self._plan_room) // self._row_samples), self._height)
@@ -123,7 +123,7 @@ class Writer:
         self, payload: np.ndarray, rows: range, lasso: Lasso | None, shares: np.ndarray, eagerness: float
     ) -> _Attempt:
         canvas = Canvas(self._colour[rows.start : rows.stop])
-        fixed = Header(self._sealed, lasso, rows).bits(self._height)
+        fixed = Header(self._sealed, lasso, rows, self._look).bits(self._height)
         stack = Stack(payload)
         stack.push(low_bits(self._pixels, len(fixed)))
         numbers = np.flatnonzero(shares).tolist()

@@ -150,7 +150,9 @@ def restore(marked):
     set_slots(65, [0] * 8 * len(seal))
     marked_digest = digest(pixels)
     assert check == hashlib.sha256(b"lumamark/rdh/check" + marked_digest + seal).digest()[:8]
-    assert code(header) == 0
+    version = code(header) + 1
+    assert version == 1 or (version == 2 and seal)
+    pop(header, 128 * (version == 2))
     lasso = (number(header, 5) + 4, number(header, 5) + 1) if header.pop() else None
     band = colour[number(header, len(pixels).bit_length()) : number(header, len(pixels).bit_length())]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import skimage.data
 from click.testing import CliRunner
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, PngImagePlugin
 
 from lumamark import files, rdh
 from lumamark.cli.main import main
@@ -130,6 +130,55 @@ def test_unseal_tells_its_three_outcomes_apart():
     files.write_image("changed.png", files.Picture(changed))
     assert json.loads(run("unseal changed.png --key signer.pub --json", 1))["signer"] is None
     assert "not a public key" in run("unseal sealed.png --key signer", 2)
+
+
+def test_unseal_takes_several_signers():
+    run("keygen --signing other")
+    run("seal in.png -o sealed.png --key signer")
+    for keys in ("--key signer.pub --key other.pub", "--key other.pub --key signer.pub"):
+        assert json.loads(run(f"unseal sealed.png {keys} --json"))["covers_look"]
+
+
+def test_the_same_samples_shown_in_another_way_break_a_seal():
+    Image.open("in.png").convert("RGBA").save("rgba.png")
+    run("seal rgba.png -o sealed.png --key signer")
+    sealed, turned, chunks = Image.open("sealed.png"), Image.Exif(), PngImagePlugin.PngInfo()
+    turned[0x0112] = 3
+    chunks.add(b"cICP", bytes([9, 16, 0, 1]))
+    Image.frombytes("CMYK", sealed.size, sealed.tobytes()).save("inks.tif")
+    sealed.save("turned.png", exif=turned)
+    sealed.save("profile.png", icc_profile=ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    sealed.save("hdr.png", pnginfo=chunks)
+    for name in ("inks.tif", "turned.png", "profile.png", "hdr.png"):
+        assert np.array_equal(pixels(name), pixels("sealed.png"))
+        assert "the samples are intact, but" in run(f"unseal {name} --key signer.pub -o back.tif", 1)
+    sealed.save("same.tif", description="another format, and other text")
+    run("unseal same.tif --key signer.pub -o back.tif")
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_a_look_that_the_format_states_in_another_way_is_sealed_as_written(suffix):
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(b"cICP", bytes([12, 13, 0, 1]))
+    Image.open("in.png").save("p3.png", pnginfo=chunks)
+    assert ("ICC profile" in run(f"seal p3.png -o sealed.{suffix} --key signer")) == (suffix == "tif")
+    run(f"unseal sealed.{suffix} --key signer.pub")
+    Image.fromarray(pixels(f"sealed.{suffix}")).save("stripped.png")
+    run("unseal stripped.png --key signer.pub", 1)
+
+
+@pytest.mark.parametrize("command", ["hide --text x", "seal --key signer"])
+def test_what_is_left_out_is_named(command):
+    Image.open("in.png").save("in.jpg", comment="a comment")
+    assert "out.tif: left out its comment" in run(f"{command} in.jpg -o out.tif")
+
+
+def test_golden_seals_say_whether_they_cover_the_look():
+    golden = Path(__file__).parent / "golden"
+    assert "does not cover orientation" in run(f"unseal {golden}/sealed.png --key {golden}/signer.pub")
+    for name in ("sealed-look.png", "sealed-look.tif"):
+        found = json.loads(run(f"unseal {golden}/{name} --key {golden}/look-signer.pub --json"))
+        assert (found["record"], found["covers_look"]) == ({"time": "golden"}, True)
 
 
 def test_the_manual_runs():

@@ -43,6 +43,26 @@ def test_the_reference_reader_checks_a_seal():
     assert key == signer.public_key.raw and signer.public_key.verifies(signature, message)
 
 
+def test_the_reference_reader_finds_a_seals_look():
+    image, look = make("photo", (64, 64)), {"orientation": "6", "inks": "CMYK"}
+    sealed = lumamark.seal(image, lumamark.SigningKey.generate(), {}, look=look)
+    original, data, _ = reference.restore(sealed)
+    assert np.array_equal(original, image) and data == b"{}"
+    slots = sealed.ravel()[64 + 1 + 768 :] & 1
+    assert slots[:3].tolist() == [0, 1, 0]
+    expected = hashlib.sha256(b"lumamark/seal/lookinks=CMYK\norientation=6\n").digest()[:16]
+    assert np.packbits(slots[3:131]).tobytes() == expected
+
+
+def test_a_seal_of_a_later_version_is_not_called_damaged(monkeypatch):
+    signer = lumamark.SigningKey.generate()
+    with monkeypatch.context() as patch:
+        patch.setattr(header, "VERSION", 3)
+        sealed = lumamark.seal(make("photo", (64, 64)), signer, {})
+    with pytest.raises(rdh.VersionError, match="format 3"):
+        lumamark.unseal(sealed, signer.public_key)
+
+
 def test_every_value_and_level_undoes_near_the_limits():
     assert LEVELS.tolist() == [list(run) for run in reference.RUNS]
     top, rng = 11, np.random.default_rng(0)
