@@ -12,8 +12,7 @@ from lumamark.pipeline.stamping import embed_bytes
 from lumamark.pipeline.verifying import verify_bytes
 from lumamark.pipeline.warming import warm
 from lumamark.provenance.fingerprint import Glimpse
-from lumamark.rdh.errors import NoSealError, OtherSignerError
-from lumamark.rdh.sealing import unseal
+from lumamark.rdh.sealing import judge_seal
 from lumamark.server.settings import WorkerSettings
 
 MAX_SESSIONS = 8
@@ -46,19 +45,9 @@ class Jobs:
 
     def unseal(self, data: bytes) -> dict[str, Any]:
         """Answer as `lumamark unseal --json` does, for whichever known signer made the seal."""
-        pixels = formats.decode_image(data, max_pixels=self._limit).pixels
-        signers = {signer.id: signer for signer in self._settings.signers}
-        signer = self._settings.signers[0]
-        while True:
-            try:
-                return {"found": True, "signer": signer.id, "record": unseal(pixels, signer)[1]}
-            except NoSealError as error:
-                return {"found": False, "reason": str(error), "signer": None}
-            except OtherSignerError as error:
-                del signers[signer.id]
-                if error.signer_id not in signers:
-                    return {"found": False, "reason": str(error), "signer": error.signer_id}
-                signer = signers[error.signer_id]
+        return judge_seal(
+            formats.decode_image(data, max_pixels=self._limit), self._settings.signers
+        ).as_json()
 
     def _reader(self, session: str) -> StreamReader:
         now = time.monotonic()

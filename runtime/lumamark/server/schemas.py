@@ -97,6 +97,7 @@ class SealVerdict(_Strict):
     found: bool = Field(description="A known signer sealed exactly these pixels.")
     signer: str | None
     record: dict[str, Any] | None = None
+    covers_look: bool | None = Field(None, description="The seal also covers orientation and colour tags.")
     reason: str | None = None
 
 

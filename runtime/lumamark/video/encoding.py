@@ -9,7 +9,6 @@ from numbers import Integral
 from typing import Any
 
 from lumamark.errors import InputError, needs_extra
-from lumamark.video.containers import container_for as container_for
 from lumamark.video.look import Look
 from lumamark.video.planes import has_alpha, planar_formats
 
