@@ -26,7 +26,7 @@ LAYERS = [
     {"pixels", "marking", "backends", "gpu", "rdh", "audio"},
     {"files", "provenance", "logo"},
     {"folders", "video"},
-    {"server"},
+    {"server", "reports"},
     {"cli"},
 ]
 
