@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import time
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     import numpy as np
 
 Point = tuple[float, float]
 Region = tuple[Point, Point, Point, Point]
+Hint = Literal["far", "close", "blurred", "glare", "dark", "faint"]
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,10 @@ class Result:
     `homography` is the 3x3 map from the stamped picture's working grid to this copy's pixels, whose centres
     are whole numbers. It may be off by whole tiles. If `whole`, the copy shows all of the stamped picture, whose
     size is then unknown: the map starts from the grid of a picture of the copy's own size.
+
+    `hint` is set only if a full search found nothing. A mark that was seen but not read is too "far" (it has too
+    few pixels), too "close" (too little of it shows), "blurred", under "glare", too "dark", or else just "faint".
+    A frame in which no mark could be read is "blurred", "glare" or "dark". Any other picture has no hint.
     """
 
     payload: bytes | None = None
@@ -71,6 +76,7 @@ class Result:
     whole: bool = field(default=False, repr=False)
     tag: bytes | None = field(default=None, repr=False)
     trace: Trace = field(default_factory=Trace, compare=False, repr=False)
+    hint: Hint | None = field(default=None, compare=False)
 
     @property
     def found(self) -> bool:
