@@ -11,6 +11,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    from lumamark_calibration.bench.records.postgres import find_programs, running_postgres
+
+    if find_programs() is None:
+        pytest.skip("needs PostgreSQL's server: Debian's package postgresql")
+    with running_postgres() as server:
+        yield server
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that skips, unless it needs a GPU")
 

@@ -9,7 +9,8 @@ from lumamark.errors import LumamarkError
 from lumamark.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from lumamark import audio, files, folders, logo, provenance, rdh, video
+    from lumamark import audio, files, folders, logo, provenance, rdh, records, video
+    from lumamark.camera import Camera
     from lumamark.keys import Key
     from lumamark.marking.grid import GridMarker
     from lumamark.marking.marker import Marker
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from lumamark.signing import PublicKey, SigningKey
 
 __all__ = [
+    "Camera",
     "Geometry",
     "GridMarker",
     "Key",
@@ -32,12 +34,14 @@ __all__ = [
     "logo",
     "provenance",
     "rdh",
+    "records",
     "seal",
     "unseal",
     "video",
 ]
 
 _HOMES = {
+    "Camera": "camera",
     "Geometry": "marking.result",
     "GridMarker": "marking.grid",
     "Key": "keys",
@@ -47,7 +51,7 @@ _HOMES = {
     "SigningKey": "signing",
     "seal": "rdh.sealing",
     "unseal": "rdh.sealing",
-    **dict.fromkeys(("audio", "files", "folders", "logo", "provenance", "rdh", "video")),
+    **dict.fromkeys(("audio", "files", "folders", "logo", "provenance", "rdh", "records", "video")),
 }
 __getattr__ = lazy.loader(__name__, _HOMES)
 

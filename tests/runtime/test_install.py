@@ -24,7 +24,7 @@ assert marker.verify(marker.embed(numpy.full((256, 256), 90, "uint8"), b"id", ch
 # No part of the runtime imports one from a later row.
 LAYERS = [
     {"pixels", "marking", "backends", "gpu", "rdh", "audio"},
-    {"files", "provenance", "logo"},
+    {"files", "provenance", "records", "logo"},
     {"folders", "video"},
     {"server", "reports"},
     {"cli"},

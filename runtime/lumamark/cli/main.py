@@ -15,6 +15,7 @@ _BUILT_IN = {
     "keygen": "lumamark.cli.keygen:keygen",
     "embed": "lumamark.cli.embed:embed",
     "verify": "lumamark.cli.verify:verify",
+    "registry": "lumamark.cli.registry:registry",
     "logo": "lumamark.cli.logo:logo",
     "pipe": "lumamark.cli.pipe:pipe",
     "hide": "lumamark.cli.hide:hide",

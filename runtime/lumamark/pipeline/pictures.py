@@ -16,7 +16,7 @@ from lumamark.marking.rule import RoundTrip, stamp_checked
 from lumamark.pipeline.results import Mark, Stamped
 from lumamark.pixels.luma import Luma
 from lumamark.pixels.plane import affine
-from lumamark.provenance.fingerprint import Glimpse, take_fingerprint
+from lumamark.records.fingerprint import Glimpse, take_fingerprint
 
 _READ_BACK_PIXELS = 700_000  # a quarter of each side at 12 MP, which costs a little margin and much less time
 _SEARCH_PIXELS = 3_000_000

@@ -12,8 +12,8 @@ from lumamark.marking.result import Result, Trace
 
 if TYPE_CHECKING:
     from lumamark.provenance.binding import Binding
-    from lumamark.provenance.fingerprint import Glimpse
     from lumamark.provenance.manifest import Listing, Manifest
+    from lumamark.records.fingerprint import Glimpse
 
 
 @dataclass(frozen=True)

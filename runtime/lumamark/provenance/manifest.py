@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from lumamark.keys import Key
     from lumamark.marking.result import Result
     from lumamark.pipeline.results import Stamped
-    from lumamark.provenance.fingerprint import Glimpse
+    from lumamark.records.fingerprint import Glimpse
 
 Line = dict[str, Any]
 
@@ -112,7 +112,7 @@ class Manifest:
 
     def check(self, result: Result, glimpse: Glimpse) -> Listing:
         """Say whether a mark lies on a picture that got its ID."""
-        from lumamark.provenance.fingerprint import MIN_SIMILARITY, similarity
+        from lumamark.records.fingerprint import MIN_SIMILARITY, similarity
 
         best = Listing("unlisted")
         for line in self._lines("id", (result.payload or b"").hex()):

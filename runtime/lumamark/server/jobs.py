@@ -11,8 +11,8 @@ from lumamark.pipeline.results import Mark, Report, Stamped
 from lumamark.pipeline.stamping import embed_bytes
 from lumamark.pipeline.verifying import verify_bytes
 from lumamark.pipeline.warming import warm
-from lumamark.provenance.fingerprint import Glimpse
 from lumamark.rdh.sealing import judge_seal
+from lumamark.records.fingerprint import Glimpse
 from lumamark.server.settings import WorkerSettings
 
 MAX_SESSIONS = 8

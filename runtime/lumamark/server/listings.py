@@ -26,7 +26,7 @@ class Listings:
         self._lock = threading.Lock()
         self._version = self._version_on_disk()
         self._manifest = Manifest(path, write=write, wait=False)
-        importlib.import_module("lumamark.provenance.fingerprint")  # too slow for the first request
+        importlib.import_module("lumamark.records.fingerprint")  # too slow for the first request
 
     def check(self, report: Report) -> Report:
         """Add what the manifest says of each mark. Lines that another program has added since count too."""

@@ -13,7 +13,7 @@ from lumamark.errors import FileError
 from lumamark.files import embed_bytes, verify_bytes
 from lumamark.pixels.luma import Luma
 from lumamark.provenance import Manifest
-from lumamark.provenance.fingerprint import take_fingerprint
+from lumamark.records.fingerprint import take_fingerprint
 from lumamark_calibration import attacks
 from lumamark_calibration.suite import select
 from tests.runtime.files.samples import PAYLOAD, marker, opened, photo, saved, with_moved_mark

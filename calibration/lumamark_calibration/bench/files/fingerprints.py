@@ -10,7 +10,7 @@ import numpy as np
 
 from lumamark import Key, Marker, Result
 from lumamark.pixels.luma import Luma
-from lumamark.provenance.fingerprint import MIN_SIMILARITY, Glimpse, similarity, take_fingerprint
+from lumamark.records.fingerprint import MIN_SIMILARITY, Glimpse, similarity, take_fingerprint
 from lumamark_calibration import attacks
 from lumamark_calibration.photos import load_rgb
 from lumamark_calibration.suite import TIERS

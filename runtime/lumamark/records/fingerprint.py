@@ -68,57 +68,90 @@ def _structure(luma: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 
 @one_blas_thread
-def take_fingerprint(luma: Luma) -> dict[str, object]:
-    """Describe an upright picture in about 1,100 characters of JSON."""
+def cells_of(luma: Luma) -> np.ndarray:
+    """Return an upright picture's structure in about 64x64 cells, each from about -2 to 2."""
     height, width = luma.shape
     cell = math.sqrt(height * width / _CELLS)
     rows, columns = round(height / cell), round(width / cell)
+    if not min(rows, columns):
+        raise ValueError("impossible sizes")
     fine = luma.grid((rows * _FINE, columns * _FINE))
-    cells = cv2.resize(_structure(fine, np.ones_like(fine)), (columns, rows), interpolation=cv2.INTER_AREA)
-    digits = np.digitize(cells.ravel(), (-_DEAD_ZONE, _DEAD_ZONE))
-    packed = np.pad(digits, (0, -digits.size % 5)).reshape(-1, 5) @ _PLACE_VALUES
+    return cv2.resize(_structure(fine, np.ones_like(fine)), (columns, rows), interpolation=cv2.INTER_AREA)
+
+
+def steps_of(cells: np.ndarray) -> np.ndarray:
+    """Round cells to -1, 0 and 1, as a version 1 line holds them."""
+    return (np.digitize(cells, (-_DEAD_ZONE, _DEAD_ZONE)) - 1).astype(np.float32)
+
+
+def take_fingerprint(luma: Luma) -> dict[str, object]:
+    """Describe an upright picture in about 1,100 characters of JSON."""
+    steps = steps_of(cells_of(luma))
+    packed = np.pad(steps.ravel() + 1, (0, -steps.size % 5)).reshape(-1, 5) @ _PLACE_VALUES
     return {
-        "size": [width, height],
-        "grid": [columns, rows],
+        "size": list(luma.shape[::-1]),
+        "grid": list(steps.shape[::-1]),
         "cells": base64.b64encode(packed.astype(np.uint8).tobytes()).decode(),
     }
 
 
-def _unpack(fingerprint: dict[str, Any]) -> np.ndarray:
-    columns, rows = fingerprint["grid"]
-    packed = np.frombuffer(base64.b64decode(fingerprint["cells"], validate=True), np.uint8)
-    if (
-        not all(1 <= side <= _MAX_SIDE for side in (columns, rows, *fingerprint["size"]))
-        or columns * rows > 2 * _CELLS
-    ):
+def unpack_cells(packed: bytes, grid: tuple[int, int]) -> np.ndarray:
+    """Return the steps of a version 1 line, from its bytes and its (columns, rows)."""
+    columns, rows = grid
+    if columns * rows > 2 * _CELLS:
         raise ValueError("impossible sizes")
-    digits = (packed[:, None] // _PLACE_VALUES % 3).ravel()[: rows * columns]
-    cells = (digits - 1).astype(np.float32).reshape(rows, columns)
-    return cv2.resize(cells, None, fx=_FINE, fy=_FINE, interpolation=cv2.INTER_LINEAR)
+    digits = (np.frombuffer(packed, np.uint8)[:, None] // _PLACE_VALUES % 3).ravel()[: rows * columns]
+    return (digits - 1).astype(np.float32).reshape(rows, columns)
+
+
+def similarity(fingerprint: dict[str, Any], glimpse: Glimpse, result: Result) -> float:
+    if not all(1 <= side <= _MAX_SIDE for side in (*fingerprint["grid"], *fingerprint["size"])):
+        raise ValueError("impossible sizes")
+    steps = unpack_cells(base64.b64decode(fingerprint["cells"], validate=True), fingerprint["grid"])
+    return similarity_to(steps, fingerprint["size"], glimpse, result)
 
 
 @one_blas_thread
-def similarity(fingerprint: dict[str, Any], glimpse: Glimpse, result: Result) -> float:
-    """Return how well the marked area of a copy agrees with a fingerprint, from about 0 to 1."""
-    stored = _unpack(fingerprint)
-    width, height = fingerprint["size"]
-    geometry = result.geometry or Geometry()
+def similarity_to(steps: np.ndarray, size: tuple[int, int], glimpse: Glimpse, result: Result) -> float:
+    """Return how well the marked area of a copy agrees with a picture of this (width, height), from about 0 to 1."""
+    stored = cv2.resize(steps, None, fx=_FINE, fy=_FINE, interpolation=cv2.INTER_LINEAR)
+    region, as_part, as_whole = _maps(size, stored.shape, glimpse, result)
+    is_uncropped = result.geometry is None or result.geometry.scale == 1
+    score = 0.0
+    for each in (as_whole, as_part) if is_uncropped else (as_part, as_whole):
+        if each is not None and score < MIN_SIMILARITY:
+            score = max(score, _agreement(stored, *_straightened(glimpse, region, each, stored.shape)))
+    return score
+
+
+def cells_of_copy(
+    size: tuple[int, int], grid: Shape, glimpse: Glimpse, result: Result, whole: bool
+) -> np.ndarray | None:
+    """Return a copy's cells, upright and at the scale of a picture's. If `whole`, they fill its grid, or are None."""
+    fine = (grid[0] * _FINE, grid[1] * _FINE)
+    region, as_part, as_whole = _maps(size, fine, glimpse, result)
+    if (straighten := as_whole if whole else as_part) is None:
+        return None
+    copy, _ = _straightened(glimpse, region, straighten, fine)
+    rows, columns = grid if whole else (-(-side // _FINE) for side in copy.shape)
+    return cv2.resize(copy, (columns, rows), interpolation=cv2.INTER_AREA)
+
+
+def _maps(
+    size: tuple[int, int], fine: Shape, glimpse: Glimpse, result: Result
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Return the marked region's corners, and two maps from the copy to a picture's fine samples.
+
+    The first holds up to a shift. The second takes the region to be the whole picture, perhaps in perspective.
+    """
+    original = size[1], size[0]
     region = np.array(result.region) - 0.5 if result.region else plane.corners_of(glimpse.shape)
-    to_original = plane.affine(np.linalg.inv(_linear_map(geometry, (height, width), glimpse.shape)))
-    straighten = plane.resize_matrix((height, width), stored.shape) @ to_original
-    maps = [straighten]
-    # Perhaps the region is the whole picture, in perspective: the geometry holds only at its centre.
-    seen, corners = plane.apply(straighten, region), plane.corners_of(stored.shape)
+    linear = _linear_map(result.geometry or Geometry(), original, glimpse.shape)
+    as_part = plane.resize_matrix(original, fine) @ plane.affine(np.linalg.inv(linear))
+    seen, corners = plane.apply(as_part, region), plane.corners_of(fine)
     offsets = (seen - seen.mean(0))[:, None] - (corners - corners.mean(0))
     nearest = np.linalg.norm(offsets, axis=2).argmin(1)
-    if len(set(nearest)) == len(corners):
-        is_uncropped = geometry.scale == 1
-        maps.insert(0 if is_uncropped else 1, plane.between(region, corners[nearest]))
-    score = 0.0
-    for each in maps:
-        if (score := max(score, _agreement(stored, glimpse, region, each))) >= MIN_SIMILARITY:
-            break
-    return score
+    return region, as_part, plane.between(region, corners[nearest]) if len(set(nearest)) == 4 else None
 
 
 def _linear_map(geometry: Geometry, original: Shape, copy: Shape) -> np.ndarray:
@@ -129,19 +162,27 @@ def _linear_map(geometry: Geometry, original: Shape, copy: Shape) -> np.ndarray:
     return zoom * turn @ np.diag([-stretch if geometry.mirrored else stretch, 1 / stretch])
 
 
-def _agreement(stored: np.ndarray, glimpse: Glimpse, region: np.ndarray, straighten: np.ndarray) -> float:
-    """Return the best normalised correlation over all shifts, counted where the two overlap."""
+def _straightened(
+    glimpse: Glimpse, region: np.ndarray, straighten: np.ndarray, fine: Shape
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the structure of a copy's region in fine samples, and which of them are inside it."""
     corners = plane.apply(straighten, region)
-    reach = 2 * max(stored.shape)  # a page around a picture may be far larger than the picture
+    reach = 2 * max(fine)  # a page around a picture may be far larger than the picture
     low = np.maximum(corners.min(0), corners.mean(0) - reach)
-    size = np.ceil(np.minimum(corners.max(0), corners.mean(0) + reach) - low).astype(int).clip(1).tolist()
+    size = (
+        np.ceil(np.minimum(corners.max(0), corners.mean(0) + reach) - low - 0.01).astype(int).clip(1).tolist()
+    )
     warp = plane.translation(-low - 0.5) @ straighten @ plane.resize_matrix(glimpse.luma.shape, glimpse.shape)
     shrink = 1 / math.sqrt(abs(np.linalg.det(plane.stretch_of(warp, np.array(glimpse.luma.shape[::-1]) / 2))))
     smooth = cv2.GaussianBlur(glimpse.luma.astype(np.float32), (0, 0), 0.3 * shrink)
     copy = cv2.warpPerspective(smooth, warp, size, borderMode=cv2.BORDER_REPLICATE)
     inside = np.zeros_like(copy)
     cv2.fillConvexPoly(inside, np.rint(corners - low - 0.5).astype(np.int32), 1.0)
-    copy = _structure(copy, inside)
+    return _structure(copy, inside), inside
+
+
+def _agreement(stored: np.ndarray, copy: np.ndarray, inside: np.ndarray) -> float:
+    """Return the best normalised correlation over all shifts, counted where the two overlap."""
     copy = np.sign(copy) * np.clip(2 * np.abs(copy) - _DEAD_ZONE, 0, 1)  # the fingerprint's steps, softened
     trusted = np.zeros_like(stored)  # not the rim, which a copy may show against black or a page
     rim = _BORDER_CELLS * _FINE

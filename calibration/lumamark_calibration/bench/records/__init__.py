@@ -1,0 +1,1 @@
+"""`lumamark bench records`: signed records and the registry."""

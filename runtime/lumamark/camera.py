@@ -1,0 +1,66 @@
+"""`Camera`: stamp each capture with a new ID, and sign a record of it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from lumamark.errors import InputError
+from lumamark.keys import Key
+from lumamark.marking.inputs import MIN_EMBED_SIDE, check_size, luma_type
+from lumamark.marking.stamp.stamper import Stamper
+from lumamark.records.appending import append
+from lumamark.records.counter import Counter
+from lumamark.records.record import Record
+from lumamark.records.thumbnail import Thumbnail
+from lumamark.storage import StrPath
+
+
+class Camera:
+    """One device's stamper, counter and manifest. It loads no reader and no database. Threads may share it.
+
+    `counter` is the file that keeps IDs from repeating; by default it lies in the manifest's folder, and serves
+    all the manifests there. The other options are `Marker`'s.
+    """
+
+    def __init__(
+        self,
+        key: Key,
+        manifest: StrPath,
+        *,
+        counter: StrPath | None = None,
+        model: StrPath = "lattice",
+        strength: float = 1.0,
+        backend: str = "auto",
+        threads: int | None = None,
+    ) -> None:
+        if not isinstance(key, Key) or key.kind != "device":
+            this = f"a {key.kind} key" if isinstance(key, Key) else type(key).__name__
+            raise InputError(f"a camera needs a device key, from `lumamark keygen --device`, not {this}")
+        self.key, self.manifest = key, Path(manifest).absolute()
+        self._stamper = Stamper(key, model, strength, backend, threads)
+        append(self.manifest)
+        counter = counter or self.manifest.with_name(f"{key.id}-{key.device}.counter")
+        self._counter = Counter(key, Path(counter).absolute(), self.manifest)
+
+    def capture(
+        self,
+        y_plane: np.ndarray,
+        /,
+        *,
+        limited_range: bool = False,
+        bit_depth: int | None = None,
+        msb_aligned: bool = False,
+        **fields: str,
+    ) -> Record:
+        """Stamp a luma plane in place, as `Marker.embed_frame` does, and return its record once that is on the disk.
+
+        `fields` go into the record. `title` and `author` are public, and the rest private.
+        """
+        luma = luma_type(y_plane).of_plane(y_plane, limited_range, bit_depth, msb_aligned)
+        thumbnail = Thumbnail.of(check_size(luma, MIN_EMBED_SIDE))
+        record = Record.sign(self.key, self._counter.next_id(), thumbnail, fields)
+        luma.add_in_place(self._stamper.residual(luma, record.payload))
+        append(self.manifest, record.to_bytes())
+        return record

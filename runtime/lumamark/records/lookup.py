@@ -1,0 +1,337 @@
+"""What the records say of a mark. Manifests and registries only store lines; all judging is here.
+
+A store is not believed: each line's signature is checked as it is used.
+"""
+
+from __future__ import annotations
+
+import logging
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta, timezone
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from lumamark.errors import InputError
+from lumamark.keys import Key, as_keys
+from lumamark.marking.format.payload import tag as tag_of
+from lumamark.marking.read.checks import Checker, check_tag
+from lumamark.records.fields import PUBLIC_FIELDS
+from lumamark.records.lines import RecordError
+from lumamark.records.record import Record, commitment, device_of
+
+if TYPE_CHECKING:
+    from lumamark.marking.result import Result
+    from lumamark.records.fingerprint import Glimpse
+    from lumamark.records.shortlist import Sketch
+
+Self = TypeVar("Self", bound="Store")
+
+HASH_PREFIX_BYTES = 8  # of a SHA-256, enough for an index
+_SKETCHED_IDS = 4
+_UNSURE_RANK = 0.599  # as a similarity: above that of any picture that the copy is not
+_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+
+
+def time_of(microseconds: int) -> str:
+    """Write a Unix time as a record does."""
+    return (_UNIX_EPOCH + timedelta(microseconds=microseconds)).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def hash_prefix(sha256: str | None) -> bytes:
+    return bytes.fromhex(sha256 or "")[:HASH_PREFIX_BYTES]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What the records say of a mark. It is true for a copy of the picture that got the ID."""
+
+    status: str  # "copy", "moved" (the ID was given to another picture), "unsure", "unlisted" or "revoked"
+    path: str | None = None  # of the file that got the ID
+    similarity: float | None = None
+    device: dict[str, Any] | None = None  # the `number` and `name` of the device that signed
+    time: str | None = None  # by the stamper's clock
+    fields: dict[str, str] = field(default_factory=dict)
+    edits: tuple[Any, ...] | None = None  # None: edits were not looked for
+    signer: str | None = None  # as `Record.signer`
+    received: str | None = None  # by the registry's clock
+
+    def __bool__(self) -> bool:
+        return self.status == "copy"
+
+    def public(self) -> Listing:
+        """Return what anyone may be told."""
+        fields = {name: value for name, value in self.fields.items() if name in PUBLIC_FIELDS}
+        return replace(self, path=None, fields=fields)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A record that can be believed, as one store holds it."""
+
+    record: Record
+    received_us: int | None = None  # a manifest does not know
+
+    def listing(self, status: str) -> Listing:
+        record, certificate = self.record, self.record.certificate
+        bare = Listing(
+            status,
+            device={"number": certificate.number, "name": certificate.name} if certificate else None,
+            signer=record.signer,
+            received=None if self.received_us is None else time_of(self.received_us),
+        )
+        # A thief may have written the rest.
+        return (
+            bare
+            if status == "revoked"
+            else replace(bare, path=record.path, time=record.time, fields=record.fields)
+        )
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """What is kept of an entry between lookups, for an ID that many pictures share."""
+
+    place: Hashable
+    sketch: Sketch | None  # a video has none
+    device: int | None
+    received_us: int | None
+
+
+@dataclass(frozen=True)
+class Distrust:
+    """The revocations that bear on one ID."""
+
+    withdrawn: bool = False
+    device_since_us: int | None = None
+
+    def covers(self, device: int | None, received_us: int | None) -> bool:
+        """Judge a record by its `answerable_device` and its receipt."""
+        if device is None or self.device_since_us is None or received_us is None:
+            return self.withdrawn
+        return self.withdrawn or received_us >= self.device_since_us
+
+
+@dataclass(frozen=True)
+class _Claim:
+    """A decoded message, and the key that read it."""
+
+    key: Key
+    payload: bytes
+    tag: bytes
+
+    @cached_property
+    def commitment(self) -> bytes:
+        return commitment(self.key, self.payload, self.tag)
+
+
+@dataclass(frozen=True)
+class _Checker:
+    """Sent to another process, it opens the store there when it first needs it."""
+
+    opener: Callable[[], Store]
+    store: Store | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Checker, (self.opener,)
+
+    def __call__(self, key: Key, payload: bytes, tag: bytes) -> bool | None:
+        if (passed := check_tag(key, payload, tag)) is not None or key.authority is None:
+            return passed
+        return (self.store or self.opener())._vouches(_Claim(key, payload, tag))
+
+
+class Store(ABC):
+    """Manifests or a registry. Close it, or use it in a `with` block. Threads may share it.
+
+    `on_problem` is told once of each line that is passed over; by default that is logged as a warning.
+    """
+
+    def __init__(self, location: Hashable, on_problem: Callable[[str], None] | None) -> None:
+        self.opener = partial(_opened_once, type(self), location)  # for a worker process
+        self._on_problem = on_problem or logging.getLogger("lumamark.records").warning
+        self._told: set[str] = set()
+        self._sketching = threading.Lock()
+        self._sketched: dict[bytes, dict[Hashable, _Candidate | None]] = {}  # the longest unused comes first
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def add(self, record: Record) -> None:
+        """Keep a record that was just signed, and return once it is on the disk."""
+
+    @abstractmethod
+    def name_of(self, path: Any) -> str:
+        """Return the name by which a record kept here calls a file."""
+
+    @abstractmethod
+    def has_id(self, payload: bytes) -> bool: ...
+
+    @abstractmethod
+    def _places(
+        self, payload: bytes, vouched: bytes, output: bytes | None = None, limit: int | None = None
+    ) -> Sequence[Hashable]:
+        """Return where the lines with this ID and commitment (and `hash_prefix`) are, the preferred first."""
+
+    @abstractmethod
+    def _load(self, place: Any, key: Key) -> Entry | None:
+        """Return the record there, or None if it is not for this key. A bad one is a RecordError."""
+
+    @abstractmethod
+    def _describe(self, place: Any) -> str:
+        """Name a line, for a message."""
+
+    def distrust(self, key: Key, payload: bytes) -> Distrust:
+        return Distrust()
+
+    def unused_id(self, key: Key, reserved: Container[bytes] = ()) -> bytes:
+        """Return a random ID that no record has. A device key has only 4 random bytes, which soon collide."""
+        while (payload := key.random_payload()) in reserved or (key.prefix and self.has_id(payload)):
+            pass
+        return payload
+
+    @property
+    def checker(self) -> Checker:
+        """What a reader key needs to accept a mark: that a valid record commits to its ID and tag."""
+        return _Checker(self.opener, self)
+
+    def check(
+        self, key: Key | Sequence[Key], result: Result, glimpse: Glimpse | None, sha256: str | None = None
+    ) -> Listing:
+        """Say whether a mark lies on a picture that got its ID. A video has no `glimpse`. `sha256` is the file's."""
+        payload, tag = result.payload, result.tag
+        assert payload and tag
+        fleet = [each for each in as_keys(key) if each.id == result.key_id]
+        ablest = max(fleet, key=lambda each: (tag_of(payload, each) is not None, each.authority is not None))
+        claim, distrust = _Claim(ablest, payload, tag), self.distrust(ablest, payload)
+        found: list[Listing] = []
+        for places in self._likeliest(claim, distrust, result, glimpse, sha256):
+            for place, entry in self._entries(places, claim):
+                try:
+                    found.append(_judge(entry, claim, distrust, result, glimpse, sha256))
+                except InputError:
+                    self._pass_over(place, "has a damaged thumbnail")
+            if any(found):
+                break
+        if found:
+            return max(found, key=_rank)
+        if distrust.withdrawn:
+            return Listing("revoked")
+        if distrust.device_since_us is not None:
+            return Listing("revoked", device={"number": device_of(payload), "name": None})
+        return Listing("unlisted")
+
+    def _vouches(self, claim: _Claim) -> bool:
+        first = self._places(claim.payload, claim.commitment, limit=1)
+        return bool(first) and (
+            any(self._entries(first, claim))
+            or any(self._entries(self._places(claim.payload, claim.commitment), claim))
+        )
+
+    def _likeliest(
+        self, claim: _Claim, distrust: Distrust, result: Result, glimpse: Glimpse | None, sha256: str | None
+    ) -> Iterator[Sequence[Hashable]]:
+        """Yield groups of places, to be tried until one holds the copy's picture."""
+        places = self._places(claim.payload, claim.commitment, limit=2)
+        if len(places) < 2:
+            yield places
+            return
+        if sha256:
+            yield self._places(claim.payload, claim.commitment, hash_prefix(sha256))[:2]
+        from lumamark.records.shortlist import part_matches, whole_match
+
+        candidates = self._candidates(claim)
+        for revoked in (False, True):  # apart, or a thief's records could crowd the true one out
+            group = [each for each in candidates if distrust.covers(each.device, each.received_us) == revoked]
+            pictures = [each for each in group if each.sketch]
+            sketches = [each.sketch for each in group if each.sketch]
+            if glimpse:
+                for matches in (whole_match, part_matches):
+                    yield [pictures[index].place for index in matches(sketches, glimpse, result)]
+            yield [each.place for each in group if not (each.sketch and glimpse)][:1]
+
+    def _candidates(self, claim: _Claim) -> list[_Candidate]:
+        from lumamark.records.shortlist import Sketch
+
+        places, name = (
+            self._places(claim.payload, claim.commitment),
+            claim.commitment + claim.key.kind.encode(),
+        )
+        with self._sketching:
+            earlier = self._sketched.pop(name, {})
+            known = {place: earlier.get(place) for place in places}
+            for place, entry in self._entries([each for each in places if each not in earlier], claim):
+                try:
+                    thumbnail = entry.record.thumbnail(claim.key, claim.tag)
+                    sketch = Sketch.of(thumbnail) if thumbnail else None
+                    known[place] = _Candidate(
+                        place, sketch, entry.record.answerable_device, entry.received_us
+                    )
+                except ValueError:
+                    self._pass_over(place, "has a damaged thumbnail")
+            self._sketched = dict([*self._sketched.items(), (name, known)][-_SKETCHED_IDS:])
+        return [each for each in known.values() if each]
+
+    def _entries(self, places: Sequence[Hashable], claim: _Claim) -> Iterator[tuple[Hashable, Entry]]:
+        """Yield the records that are valid, and that vouch for this ID and tag whatever an index says."""
+        for place, entry in self._valid(places, claim.key):
+            if entry.record.payload == claim.payload and entry.record.commits_to(claim.key, claim.tag):
+                yield place, entry
+
+    def _valid(self, places: Sequence[Hashable], key: Key) -> Iterator[tuple[Hashable, Entry]]:
+        for place in places:
+            try:
+                if entry := self._load(place, key):
+                    yield place, entry
+            except RecordError as error:
+                self._pass_over(place, str(error))
+
+    def _pass_over(self, place: Hashable, cause: str) -> None:
+        if (problem := f"{self._describe(place)} {cause}") not in self._told:
+            self._told.add(problem)
+            self._on_problem(problem)
+
+
+def _judge(
+    entry: Entry,
+    claim: _Claim,
+    distrust: Distrust,
+    result: Result,
+    glimpse: Glimpse | None,
+    sha256: str | None,
+) -> Listing:
+    from lumamark.records.compare import compare
+
+    record = entry.record
+    if glimpse and (thumbnail := record.thumbnail(claim.key, claim.tag)):
+        comparison = compare(thumbnail, glimpse, result)
+        listing = replace(entry.listing(comparison.status), **vars(comparison))
+    elif sha256 and sha256 == record.line.get(
+        "sha256"
+    ):  # with nothing to compare, only the very file is known
+        listing = replace(entry.listing("copy"), similarity=1.0)
+    else:
+        listing = entry.listing("unsure")
+    if distrust.covers(record.answerable_device, entry.received_us):
+        return replace(entry.listing("revoked"), similarity=listing.similarity)
+    return listing
+
+
+def _rank(listing: Listing) -> tuple[bool, float]:
+    """A trusted copy comes first, and then the likest picture."""
+    return bool(listing), _UNSURE_RANK if listing.similarity is None else listing.similarity
+
+
+@lru_cache(maxsize=2)
+def _opened_once(kind: Callable[..., Store], location: Hashable) -> Store:
+    """The process that sent it reports the problems."""
+    return kind(location, on_problem=lambda problem: None)

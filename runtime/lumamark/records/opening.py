@@ -1,0 +1,43 @@
+"""The one rule by which every interface opens its records."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from lumamark.errors import InputError
+from lumamark.keys import Key
+from lumamark.storage import StrPath
+
+if TYPE_CHECKING:
+    from lumamark.records.lookup import Store
+
+
+@contextmanager
+def open_store(
+    keys: Sequence[Key],
+    manifests: Sequence[StrPath] = (),
+    registry: StrPath | None = None,
+    *,
+    write: bool = False,
+    on_problem: Callable[[str], None] | None = None,
+) -> Iterator[Store | None]:
+    """Yield the registry or the manifests, or None if there are none. With `write`, a missing one is made."""
+    if manifests and registry is not None:
+        raise InputError("give manifests or a registry, not both; `lumamark registry add` adds a manifest")
+    if registry is not None:
+        from lumamark.records.registry import Registry, check_authority
+
+        check_authority(keys)
+        with Registry(registry, create=write, on_problem=on_problem) as store:
+            yield store
+    elif manifests:
+        from lumamark.records.manifest import Manifest
+
+        with Manifest(manifests, write=write, on_problem=on_problem) as files:
+            yield files
+    elif any(key.kind == "reader" for key in keys):
+        raise InputError("a reader key reads only IDs that have a record: give it a registry or a manifest")
+    else:
+        yield None

@@ -1,0 +1,318 @@
+"""What a stamper signs about one capture. docs/format-records.md specifies it.
+
+A record is one JSON object, in three parts:
+
+    public    signed: ID, time, certificate, title and author, and a commitment to the ID's tag
+    sealed    signed, and encrypted under the carrier, the ID and its tag: the thumbnail. So it opens for
+              the stamper's key, or for a reader who holds a copy of the picture
+    private   paths and other fields. Only their salted hash is signed, so they can be left out
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from functools import cached_property, lru_cache
+from typing import Any
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+
+from lumamark.errors import InputError
+from lumamark.keys import DEVICE_BYTES, Certificate, Key
+from lumamark.marking.format.payload import MAX_PAYLOAD_BYTES, check_payload
+from lumamark.marking.format.payload import tag as tag_of
+from lumamark.marking.inputs import MAX_ASPECT_RATIO, MIN_EMBED_SIDE
+from lumamark.records.fields import PUBLIC_FIELDS, check_fields
+from lumamark.records.lines import DAMAGE, FORMAT, Line, RecordError, canonical
+from lumamark.records.thumbnail import MAX_PIXELS, Thumbnail
+from lumamark.signing import PublicKey
+
+PRIVATE = ("path", "source", "source_sha256", "private_fields", "salt")
+
+DOMAIN = b"lumamark/record/2\0"
+_SHA256 = re.compile("[0-9a-f]{64}")
+_PATTERNS = {
+    "id": re.compile(f"(?:[0-9a-f]{{2}}){{1,{MAX_PAYLOAD_BYTES}}}"),
+    "key_id": re.compile("[0-9a-f]{8}"),
+    "time": re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", re.ASCII),
+    "commitment": re.compile("[0-9a-f]{32}"),
+    "private_sha256": _SHA256,
+}
+_MAX_SIDE = 1 << 31
+_NONCE_BYTES = 12
+_RANDOM_BYTES = _NONCE_BYTES + 16  # and the salt
+
+
+def commitment(key: Key, payload: bytes, tag: bytes) -> bytes:
+    """Return the hash by which a record vouches for a tag, and does not tell it."""
+    return key.stream(f"record/commitment/{payload.hex()}/{tag.hex()}", 16)
+
+
+def device_of(payload: bytes) -> int | None:
+    """Return the device whose key can stamp this ID."""
+    return int.from_bytes(payload[:DEVICE_BYTES], "big") if len(payload) >= DEVICE_BYTES else None
+
+
+def _cipher(key: Key, payload: bytes, tag: bytes, part: str) -> ChaCha20Poly1305:
+    return ChaCha20Poly1305(key.stream(f"record/{part}/{payload.hex()}/{tag.hex()}", 32))
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """One capture's record. Make one with `sign`, or with `checked` from a line that came from elsewhere."""
+
+    line: Line = field(repr=False)
+
+    @classmethod
+    def sign(
+        cls,
+        key: Key,
+        payload: bytes,
+        thumbnail: Thumbnail | None,
+        fields: Mapping[str, str] | None = None,
+        *,
+        sha256: str | None = None,
+        path: str | None = None,
+        source: str | None = None,
+        source_sha256: str | None = None,
+    ) -> Record:
+        """Record a stamp, as of now. `sha256` and `path` are the output's. A version 1 device key cannot sign."""
+        payload = check_payload(payload, key)
+        facts = {
+            "time": datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "path": path,
+            "source": source,
+            "source_sha256": source_sha256,
+            "sha256": sha256,
+        }
+        line = _compose(
+            key, payload, thumbnail, check_fields(fields), facts, secrets.token_bytes(_RANDOM_BYTES)
+        )
+        if key.certificate:
+            line["certificate"] = key.certificate.to_json()
+        return cls(line)._signed_by(key)
+
+    @classmethod
+    def checked(cls, line: Line, key: Key) -> Record:
+        """Return the record of a line, if `key`'s fleet or the device of its ID signed it."""
+        if is_unsigned(line):
+            raise RecordError("is unsigned, and only the fleet key adopts such a line")
+        record = cls._shaped(line, key)
+        signer = key.authority
+        assert signer is not None
+        if certificate := record.certificate:
+            if not _certifies(signer, certificate):
+                raise RecordError("has a certificate that the fleet did not issue")
+            if certificate.number != device_of(record.payload):
+                raise RecordError(f"is signed by device {certificate.number}, which does not own its ID")
+            signer = PublicKey(certificate.public_key)
+        if not signer.verifies(bytes.fromhex(line["signature"]), DOMAIN + record.digest):
+            raise RecordError("does not match its signature: it was altered or forged")
+        return record
+
+    @classmethod
+    def unchecked(cls, line: Line, key: Key) -> Record:
+        """Take a line of either version at its word, with no signer. `key` must be able to stamp its ID."""
+        if line["version"] == 1:
+            line = _from_version_1(line, key)
+        bare = {
+            name: value for name, value in line.items() if name not in ("signature", "certificate", "adopted")
+        }
+        record = cls._shaped(bare, key)
+        tag = tag_of(record.payload, key)
+        if tag is None or not record.commits_to(key, tag):
+            raise RecordError("is unsigned, and does not commit to the tag of its ID")
+        return record
+
+    def adopted_by(self, fleet: Key) -> Record:
+        """Return an unsigned record with the fleet's signature. The same line always gives the same record."""
+        fleet.fleet_signer("adopts unsigned lines")
+        return Record({**self.line, "adopted": True})._signed_by(fleet)
+
+    @property
+    def payload(self) -> bytes:
+        return bytes.fromhex(self.line["id"])
+
+    @property
+    def key_id(self) -> str:
+        return self.line["key_id"]
+
+    @property
+    def time(self) -> str:
+        """When it was stamped, in UTC, by the stamper's own clock."""
+        return self.line["time"]
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """The public fields, and the private ones if this copy of the record has them."""
+        return {**self.line.get("private_fields", {}), **self.line["fields"]}
+
+    @property
+    def path(self) -> str | None:
+        """The output's name, if there was a file. Private."""
+        return self.line.get("path")
+
+    @cached_property
+    def certificate(self) -> Certificate | None:
+        """That of the device that signed."""
+        return Certificate.from_json(self.line["certificate"]) if "certificate" in self.line else None
+
+    @property
+    def signer(self) -> str | None:
+        """Who signed: "device"; "fleet", as it stamped; "adopted", the fleet, for an unsigned line; or None."""
+        if "signature" not in self.line:
+            return None
+        return "device" if self.certificate else "adopted" if self.line.get("adopted") else "fleet"
+
+    @property
+    def answerable_device(self) -> int | None:
+        """The device whose revocation covers this record: any that could have written it."""
+        return None if self.signer == "fleet" else device_of(self.payload)
+
+    @cached_property
+    def digest(self) -> bytes:
+        """The SHA-256 of all that is signed. It is the same with and without the private part."""
+        signed = {
+            name: value for name, value in self.line.items() if name not in PRIVATE and name != "signature"
+        }
+        return hashlib.sha256(canonical(signed)).digest()
+
+    def commits_to(self, key: Key, tag: bytes) -> bool:
+        return commitment(key, self.payload, tag).hex() == self.line["commitment"]
+
+    def thumbnail(self, key: Key, tag: bytes | None = None) -> Thumbnail | None:
+        """Unseal the thumbnail; a video has none. A key that cannot stamp this ID needs the `tag` of a copy."""
+        if "thumbnail" not in self.line:
+            return None
+        tag = tag or tag_of(self.payload, key)
+        if tag is None:
+            raise InputError("a thumbnail opens only for the fleet key, its device's key, or a copy's mark")
+        part, nonce = self.line["thumbnail"], bytes.fromhex(self.line["nonce"])
+        try:
+            data = _cipher(key, self.payload, tag, "thumbnail").decrypt(
+                nonce, base64.b64decode(part["data"]), None
+            )
+        except (InvalidTag, ValueError):
+            raise InputError("the thumbnail is damaged") from None
+        return Thumbnail(tuple(self.line["size"]), tuple(part["size"]), part["format"], data)
+
+    def to_bytes(self) -> bytes:
+        """Return the line of a manifest, with its newline."""
+        return json.dumps(self.line).encode() + b"\n"
+
+    def _signed_by(self, key: Key) -> Record:
+        if signer := key.signer:
+            self.line["signature"] = signer.sign(DOMAIN + self.digest).hex()
+        return self
+
+    @classmethod
+    def _shaped(cls, line: Line, key: Key) -> Record:
+        """Check every member's type, since a stolen device can sign anything."""
+        record = cls(line)
+        try:
+            private = {name: line[name] for name in PRIVATE if name in line}
+            well_formed = (
+                all(pattern.fullmatch(line[name]) for name, pattern in _PATTERNS.items())
+                and all(
+                    line.get(name) is None or _SHA256.fullmatch(line[name])
+                    for name in ("sha256", "source_sha256")
+                )
+                and all(isinstance(line.get(name), str | None) for name in ("path", "source"))
+                and ("thumbnail" not in line or _has_sound_thumbnail(line))
+                and check_fields(line["fields"]) == line["fields"]
+                and check_fields(line.get("private_fields")) == line.get("private_fields", {})
+                and line["fields"].keys() <= PUBLIC_FIELDS
+                and not line.get("private_fields", {}).keys() & PUBLIC_FIELDS
+            )
+            whole = not private or hashlib.sha256(canonical(private)).hexdigest() == line["private_sha256"]
+            _ = bytes.fromhex(line.get("signature", "")), record.certificate, record.digest  # each may raise
+        except DAMAGE:
+            well_formed = False
+        if not well_formed:
+            raise RecordError("is damaged")
+        if line["key_id"] != key.id:
+            raise RecordError(f"is of fleet {line['key_id']}, and needs one of its keys")
+        if not whole:
+            raise RecordError("has private members that were altered")
+        return record
+
+
+def _has_sound_thumbnail(line: Line) -> bool:
+    """Sizes that no stamped picture has could make a thumbnail match any copy."""
+    thumbnail = line["thumbnail"]
+    (width, height), (columns, rows) = line["size"], thumbnail["size"]
+    return (
+        all(type(side) is int and side > 0 for side in (width, height, columns, rows))
+        and min(width, height) >= MIN_EMBED_SIDE
+        and max(width, height) <= min(MAX_ASPECT_RATIO * min(width, height), _MAX_SIDE)
+        and abs(columns * height - rows * width) <= (width + height) / 2  # one shape, but for rounding
+        and columns * rows <= MAX_PIXELS
+        and thumbnail["format"] in ("webp", "fingerprint")
+        and isinstance(thumbnail["data"], str)
+        and len(bytes.fromhex(line["nonce"])) == _NONCE_BYTES
+    )
+
+
+def is_unsigned(line: Line) -> bool:
+    """Say whether a line makes no claim to a signer. One that has lost only its signature is damaged."""
+    if line["version"] == 2 and "signature" not in line and ("certificate" in line or "adopted" in line):
+        raise RecordError("has lost its signature")
+    return line["version"] == 1 or "signature" not in line
+
+
+@lru_cache(maxsize=1 << 15)  # a device sends the same certificate with each record
+def _certifies(authority: PublicKey, certificate: Certificate) -> bool:
+    return authority.verifies(certificate.signature, certificate.message)
+
+
+def _compose(
+    key: Key, payload: bytes, thumbnail: Thumbnail | None, fields: dict[str, str], facts: Line, random: bytes
+) -> Line:
+    tag, nonce, salt = tag_of(payload, key), random[:_NONCE_BYTES], random[_NONCE_BYTES:]
+    if tag is None:
+        raise RecordError("is unsigned, and has another device's ID")
+    line: dict[str, Any] = {
+        "format": FORMAT,
+        "version": 2,
+        "id": payload.hex(),
+        "key_id": key.id,
+        **facts,
+        "fields": {name: value for name, value in fields.items() if name in PUBLIC_FIELDS},
+        "private_fields": {name: value for name, value in fields.items() if name not in PUBLIC_FIELDS},
+        "salt": salt.hex(),
+    }
+    line["private_sha256"] = hashlib.sha256(canonical({name: line[name] for name in PRIVATE})).hexdigest()
+    line["commitment"] = commitment(key, payload, tag).hex()
+    if thumbnail is None:
+        return line
+    sealed = _cipher(key, payload, tag, "thumbnail").encrypt(nonce, thumbnail.data, None)
+    return line | {
+        "size": list(thumbnail.picture_size),
+        "nonce": nonce.hex(),
+        "thumbnail": {
+            "format": thumbnail.format,
+            "size": list(thumbnail.size),
+            "data": base64.b64encode(sealed).decode(),
+        },
+    }
+
+
+def _from_version_1(line: Line, key: Key) -> Line:
+    try:
+        payload, stored = bytes.fromhex(line["id"]), line["fingerprint"]
+        cells = base64.b64decode(stored["cells"], validate=True)
+        thumbnail = Thumbnail(tuple(stored["size"]), tuple(stored["grid"]), "fingerprint", cells)
+        facts = {name: line[name] for name in ("key_id", "time", "path", "source", "source_sha256")}
+        random = key.stream(
+            f"record/adoption/{hashlib.sha256(canonical([facts, stored])).hexdigest()}", _RANDOM_BYTES
+        )
+    except DAMAGE:
+        raise RecordError("is damaged") from None
+    return _compose(key, payload, thumbnail, {}, {**facts, "sha256": None}, random)
