@@ -54,9 +54,9 @@ class Basis:
         with naming(path):
             return cls(data)
 
-    def save(self, path: StrPath) -> None:
+    def save(self, path: StrPath, *, sources: Iterable[StrPath] = ()) -> None:
         """Write the basis. An existing file is never overwritten: its certificates depend on it."""
-        write_file(path, self._data)
+        write_file(path, self._data, sources=sources)
 
     def activations(self, powers: np.ndarray, pitch: float = 1.0) -> np.ndarray:
         """Return (RANK, frames) activations for (bins, frames) power spectra."""

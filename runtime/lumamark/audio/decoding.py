@@ -62,6 +62,11 @@ def _open(path: StrPath) -> Iterator[Any]:
             yield container
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise FileError(f"{path}: cannot read this recording: {error.strerror}") from error
+    except (
+        av.error.ArgumentError,
+        av.error.PatchWelcomeError,
+    ) as error:  # the first is the whitelist's refusal
+        raise FileError(f"{path}: a kind of file that lumamark does not read as sound") from error
     except av.FFmpegError as error:
         raise FileError(f"{path}: not an audio or video file, or a damaged one: {error.strerror}") from error
 

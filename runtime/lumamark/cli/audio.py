@@ -129,7 +129,7 @@ def train(recordings: tuple[Path, ...], output: Path, credit: str | None) -> Non
         basis, card = bases.train(map(from_file, recordings))
         card |= {"training_files": [path.name for path in recordings], "credit": credit}
         scratch.write_text(json.dumps(card, indent=2) + "\n")
-        basis.save(output)
+        basis.save(output, sources=recordings)
     click.echo(f"{printable(output)}: fitted to {card['training_s']} s of sound; SHA-256 {basis.sha256}")
 
 

@@ -162,7 +162,10 @@ def _kind(stream: Any) -> str:
 def _tags(container: Any) -> Iterator[tuple[str, str]]:
     parts = [container, *(s for s in container.streams if s.type != "attachment" and _kind(s) != "cover art")]
     for part in parts:
-        for name, value in part.metadata.items():
+        for spelling, value in part.metadata.items():
+            # FFmpeg lists a QuickTime tag again with its language, and writes a © in its name as a number.
+            name = spelling[:-4] if part.metadata.get(spelling[:-4]) == value else spelling
+            name = name.replace("[169]", "©")
             if value not in ("", "und") and not name.lower().startswith(_CONTAINERS_OWN_TAGS):
                 yield name.lower(), value
 

@@ -1,5 +1,6 @@
 import tracemalloc
 
+import av
 import numpy as np
 import pytest
 
@@ -84,3 +85,13 @@ def test_memory_does_not_follow_the_length(talk, signer, tmp_path):
 
     assert audio.verify(talk, RATE, audio.register(talk, RATE, b"x", signer), signer.public_key)  # compiles
     assert peak_bytes(10) < peak_bytes(1) + 3e6  # the extra six minutes are 11 MB even at 8 kHz
+
+
+def test_a_valid_file_of_another_kind_is_not_called_damaged(signer, tmp_path):
+    with av.open(tmp_path / "sound.voc", "w") as output:
+        track = output.add_stream("pcm_s16le", 8000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.int16), "s16", "mono")
+        frame.sample_rate = 8000
+        output.mux(track.encode(frame))
+    with pytest.raises(FileError, match="does not read as sound"):
+        audio.register_file(tmp_path / "sound.voc", b"x", signer)
