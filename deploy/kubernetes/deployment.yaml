@@ -30,9 +30,15 @@ spec:
       containers:
         - name: server
           image: lumamark
-          args: ["--key=/etc/lumamark/fleet.key", "--workers=2"] # one worker for each CPU requested
+          args: ["--key=/etc/lumamark/server.key", "--create", "--workers=2"] # one worker for each CPU requested
           env:
-            # Embedding stays off until this Secret exists.
+            # The postgresql:// URL that all pods share.
+            - name: LUMAMARK_REGISTRY
+              valueFrom:
+                secretKeyRef:
+                  name: lumamark-registry
+                  key: url
+            # Embedding stays off until this Secret exists. It needs a key that stamps.
             - name: LUMAMARK_TOKEN
               valueFrom:
                 secretKeyRef:

@@ -1,4 +1,4 @@
-# Put fleet.key in this folder (git ignores it), name your image below, and run:  kubectl apply -k .
+# Put reader.key in this folder (git ignores it), name your image below, and run:  kubectl apply -k .
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -13,4 +13,4 @@ images:
 secretGenerator:
   - name: lumamark-key
     files:
-      - fleet.key
+      - server.key=reader.key

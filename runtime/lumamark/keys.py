@@ -120,6 +120,10 @@ class Key:
         """Return a key that reads the IDs that have a signed record, and can neither stamp nor sign."""
         return Key(self._carrier, b"", None, self.fleet_signer("makes reader keys").public_key.raw)
 
+    def stand_in(self) -> Key:
+        """Return a key with this carrier and a new tag secret. The fleet accepts none of its marks."""
+        return Key(self._carrier, secrets.token_bytes(_SECRET_BYTES))
+
     @property
     def kind(self) -> str:
         """One of "fleet", "device" and "reader"."""

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from lumamark_calibration.bench.server.launching import serving
-from tests.runtime.server.support import PAYLOAD, get, marked, post
+from tests.runtime.server.support import get
 
 REPOSITORY = Path(__file__).parents[2]
 TEXT = (REPOSITORY / "deploy/container/Containerfile").read_text().replace("\\\n", "")
@@ -25,7 +25,7 @@ def test_it_does_not_run_as_root():
     assert re.fullmatch(r"[1-9]\d*:[1-9]\d*", last_stage["USER"])
 
 
-def test_its_steps_give_a_server_that_works_without_the_source(tmp_path, key_file):
+def test_its_steps_give_a_server_that_works_without_the_source(tmp_path, key_file, recorded, title_read_by):
     source, last = tmp_path / "src", dict(steps(tmp_path))
     source.mkdir()
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -47,11 +47,15 @@ def test_its_steps_give_a_server_that_works_without_the_source(tmp_path, key_fil
     shutil.rmtree(source)
     assert not list(tmp_path.glob("opt/lumamark/lib/*/site-packages/torch"))
 
-    running = {**dict(pair.split("=") for pair in last["ENV"].split()), "PYTHONPATH": ""}
-    Path(running["LUMAMARK_KEY"]).parent.mkdir(parents=True)
-    shutil.copy(key_file, running["LUMAMARK_KEY"])
+    running = {
+        **dict(pair.split("=") for verb, rest in steps(tmp_path) if verb == "ENV" for pair in rest.split()),
+        "PYTHONPATH": "",
+    }
+    for name, file in {"LUMAMARK_KEY": key_file, "LUMAMARK_REGISTRY": recorded / "snapshot.db"}.items():
+        Path(running[name]).parent.mkdir(parents=True)
+        shutil.copy(file, Path(running[name]).parent)
     with serving(["--workers=1"], running, command=json.loads(last["ENTRYPOINT"])) as server:
-        assert post(server, "/v1/verify", marked()).json()["payload"] == PAYLOAD.hex()
+        assert title_read_by(server) == "Cup"
         assert get(server, "/").status == get(server, "/static/kiosk.js").status == 200
         health = json.loads(last["HEALTHCHECK"].partition("CMD")[2].replace("8000", str(server.port)))
         subprocess.run(health, env=building, check=True)

@@ -18,7 +18,7 @@ def test_the_desktop_entry_is_valid():
     assert (done.returncode, done.stdout) == (0, b"")
 
 
-def test_the_script_gets_the_camera_with_nobody_there_and_outlives_a_crash(key_file, tmp_path):
+def test_the_script_gets_the_camera_with_nobody_there_and_outlives_a_crash(key_file, recorded, tmp_path):
     program("chromium"), program("curl")
     flags = [
         *OFFLINE_BROWSER,
@@ -27,7 +27,7 @@ def test_the_script_gets_the_camera_with_nobody_there_and_outlives_a_crash(key_f
         "--remote-debugging-port=0",
     ]
     flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    with serving(["--key", key_file, "--workers", 1]) as server:
+    with serving(["--key", key_file, "--registry", recorded / "snapshot.db", "--workers", 1]) as server:
         environment = {**os.environ, "LUMAMARK_URL": server.url, "XDG_RUNTIME_DIR": str(tmp_path)}
         script = psutil.Popen([KIOSK / "lumamark-kiosk", *flags], env=environment, start_new_session=True)
         try:

@@ -10,8 +10,9 @@ import pytest
 import yaml
 
 from lumamark.cli.serve import serve
+from lumamark.records import Registry
 from lumamark_calibration.bench.server.launching import serving
-from tests.runtime.server.support import KEY, get, program
+from tests.runtime.server.support import KEY, get, post, program
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 VERSION = "1.33"
@@ -47,7 +48,9 @@ def test_the_objects_name_each_other(objects):
     )
 
 
-def test_the_pods_arguments_read_the_secret_and_its_probes_pass(objects, tmp_path):
+def test_two_pods_share_a_registry_and_their_probes_pass(
+    objects, tmp_path, postgres, recorded, title_read_by
+):
     pod, secret = objects["Deployment"]["spec"]["template"]["spec"], objects["Secret"]
     (container,) = pod["containers"]
     volume = next(
@@ -57,7 +60,16 @@ def test_the_pods_arguments_read_the_secret_and_its_probes_pass(objects, tmp_pat
     (folder := tmp_path / "mounted").mkdir()
     for name, content in secret["data"].items():
         (folder / name).write_bytes(base64.b64decode(content))
-    with serving([argument.replace(mount, str(folder)) for argument in container["args"]]) as server:
+    arguments = [argument.replace(mount, str(folder)) for argument in container["args"]]
+    required = [
+        each["name"] for each in container["env"] if not each["valueFrom"]["secretKeyRef"].get("optional")
+    ]
+    environment = dict(zip(required, [postgres.new_database()], strict=True))
+    with Registry(recorded / "fleet.db") as registry:
+        lines = b"".join(entry.record.to_bytes() for entry, _ in registry.entries(KEY))
+    with serving(arguments, environment) as first, serving(arguments, environment) as second:
         for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
-            assert get(server, container[probe]["httpGet"]["path"]).status == 200
-        assert get(server, "/v1/info").json()["key_ids"] == [KEY.id]
+            assert get(first, container[probe]["httpGet"]["path"]).status == 200
+        assert get(first, "/v1/info").json()["key_ids"] == [KEY.id]
+        assert post(first, "/v1/records", lines).json()["added"] == 1
+        assert title_read_by(second) == "Cup"

@@ -6,7 +6,7 @@ from pathlib import Path
 from string import Template
 
 from lumamark_calibration.bench.server.launching import serving
-from tests.runtime.server.support import PAYLOAD, marked, post, program
+from tests.runtime.server.support import program
 
 UNIT = (Path(__file__).parents[2] / "deploy/systemd/lumamark.service").read_text()
 UNIT = UNIT.replace("/opt/lumamark/bin", str(Path(sys.executable).parent))
@@ -27,12 +27,17 @@ def test_the_exposure_is_at_most_1_5_of_10(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_the_command_starts_and_tells_the_manager_when_it_is_ready(tmp_path, key_file):
+def test_the_command_starts_and_tells_the_manager_when_it_is_ready(
+    tmp_path, key_file, recorded, title_read_by
+):
+    key_file.rename(key_file.with_name(re.search(r"^LoadCredential=(.+):", UNIT, re.MULTILINE)[1]))
+    registry = re.search(r"^Environment=LUMAMARK_REGISTRY=/etc/lumamark/(.+)", UNIT, re.MULTILINE)[1]
     line = Template(re.search(r"^ExecStart=(.+)", UNIT, re.MULTILINE)[1])
     command = line.substitute(CREDENTIALS_DIRECTORY=key_file.parent, LUMAMARK_OPTIONS="--workers 1").split()
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(str(tmp_path / "notify"))
         manager.settimeout(60)
-        with serving([], {"NOTIFY_SOCKET": manager.getsockname()}, command=command) as server:
+        environment = {"NOTIFY_SOCKET": manager.getsockname(), "LUMAMARK_REGISTRY": str(recorded / registry)}
+        with serving([], environment, command=command) as server:
             assert manager.recv(100) == b"READY=1"
-            assert post(server, "/v1/verify", marked()).json()["payload"] == PAYLOAD.hex()
+            assert title_read_by(server) == "Cup"

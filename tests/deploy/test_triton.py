@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from lumamark import files
+from lumamark.records import Registry
 from lumamark_calibration.bench.server.launching import Client, Request
 from tests.runtime.server.support import KEY, PAYLOAD, get, marked, marker, plain, wait_until
 
@@ -24,6 +25,7 @@ def triton(tmp_path_factory):
     tools = Path(os.environ["LUMAMARK_DEPLOY_TOOLS"]).resolve()
     home = tools / "triton/pytriton/tritonserver"
     KEY.save(key_file := tmp_path_factory.mktemp("triton") / "fleet.key")
+    Registry(key_file.with_name("fleet.db"), create=True).close()
     with socket.create_server(("127.0.0.1", 0)) as probe:
         server = SimpleNamespace(port=probe.getsockname()[1])
     command = [
@@ -43,6 +45,7 @@ def triton(tmp_path_factory):
         "NUMBA_CACHE_DIR": str(tools / "kernels"),
         "OPENBLAS_NUM_THREADS": "1",
         "LUMAMARK_KEY": str(key_file),
+        "LUMAMARK_REGISTRY": str(key_file.with_name("fleet.db")),
     }
 
     def is_ready():
@@ -84,6 +87,13 @@ def test_the_library_reads_what_it_stamped(triton, given):
     outputs = infer(triton, "lumamark_embed", IMAGE=plain(format="png"), **given)
     payload = files.verify_bytes(marker(), bytes(outputs["MARKED"])).result.payload
     assert payload == bytes(outputs["ID"]) == given.get("PAYLOAD", payload)
+
+
+def test_what_it_stamps_has_a_record_whose_public_part_it_tells(triton):
+    outputs = infer(triton, "lumamark_embed", IMAGE=plain(), FIELDS=b'{"title": "Cup", "customer": "Acme"}')
+    listing = verify(triton, bytes(outputs["MARKED"]))["manifest"]
+    assert (listing["status"], listing["fields"], listing["path"]) == ("copy", {"title": "Cup"}, None)
+    assert "FIELDS is a JSON object" in infer(triton, "lumamark_embed", IMAGE=plain(), FIELDS=b"title=Cup")
 
 
 def test_a_bad_picture_gets_its_cause(triton):

@@ -6,7 +6,6 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +17,7 @@ from lumamark.cli.progress import STREAM, follow, read_standard_input, video_pro
 from lumamark.errors import LumamarkError
 from lumamark.ids import parse_payload
 from lumamark.keys import Key
+from lumamark.records.fields import parse_fields
 
 if TYPE_CHECKING:
     from lumamark.folders import Workers
@@ -39,7 +39,14 @@ if TYPE_CHECKING:
     help="For a picture on standard output.  [default: the input's]",
 )
 @click.option(
-    "--manifest", metavar="FILE", help="Record IDs here.  [default for a folder: OUTPUT/manifest.jsonl]"
+    "--manifest", metavar="FILE", help="Sign records into it.  [default for a folder: OUTPUT/manifest.jsonl]"
+)
+@click.option(
+    "--field",
+    "fields",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="For the record. Only title and author are public.",
 )
 @click.option("--c2pa", is_flag=True, help="Sign a C2PA manifest that binds the ID.")
 @click.option("--c2pa-cert", metavar="PEM", envvar="LUMAMARK_C2PA_CERT", help="Your certificate chain.")
@@ -72,8 +79,10 @@ def embed(keys: tuple[Key, ...], model: str, backend: str, strength: float, **gi
         "encoding": encoding,
         "overwrite": given["force"],
         "credentials": credentials,
+        "fields": parse_fields(given["fields"]),
     }
     workers = Workers(keys, model, strength, backend, given["jobs"], given["cluster"])
+    keys[0].check_stamps()
     is_folder = source != STREAM and os.path.isdir(source)
     if given["format"] and output != STREAM:
         raise click.UsageError("--format is for standard output; a file's extension gives its format")
@@ -81,10 +90,21 @@ def embed(keys: tuple[Key, ...], model: str, backend: str, strength: float, **gi
         raise click.UsageError("-o - writes one file to standard output, which must not be a terminal")
     if workers.cluster and not is_folder:
         raise click.UsageError("--cluster is for a folder")
+    if (manifest or is_folder) and keys[0].signer is None:
+        warn(
+            f"the key of device {keys[0].device} cannot sign its records; issue it again with `lumamark keygen`"
+        )
     with video_progress() as progress:
         if is_folder:
             outcomes = embed_folder(
-                workers, source, output, payload, manifest=manifest, progress=progress, **settings
+                workers,
+                source,
+                output,
+                payload,
+                manifest=manifest,
+                progress=progress,
+                on_problem=warn,
+                **settings,
             )
         else:
             target = output if STREAM in (source, output) else options.output_for(source, output)
@@ -116,11 +136,13 @@ def _embed_one(
 ) -> Iterator[Outcome]:
     from lumamark.pipeline.results import Outcome
     from lumamark.pipeline.sources import load
-    from lumamark.provenance import Manifest
+    from lumamark.records.opening import open_store
 
     try:
         data = read_standard_input() if order.source == STREAM else load(order.source)
-        with Manifest(manifest, write=True) if manifest else nullcontext() as lines:
+        with open_store(
+            workers.recipe.keys[:1], [manifest] if manifest else [], write=True, on_problem=warn
+        ) as lines:
             stamped = order.fill(workers.marker(), data, lines, progress)
         if order.target == STREAM:
             write_standard_output(stamped.data)

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from lumamark.cli.output import warn
 from lumamark.keys import Key
+
+if TYPE_CHECKING:
+    from lumamark.records.lookup import Store
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -61,6 +66,38 @@ payload_options = _together(
     click.option("--payload", "payload_hex", metavar="HEX", help="The ID: 1 to 32 bytes in hex, or a UUID."),
     click.option("--text", help="The ID as text, at most 32 bytes of UTF-8."),
 )
+
+# Give `manifests` and `registry`, for `stored_records`.
+record_options = _together(
+    click.option(
+        "--manifest",
+        "manifests",
+        multiple=True,
+        metavar="FILE",
+        help="Judge each mark by its record in here. Repeatable.",
+    ),
+    click.option(
+        "--registry",
+        envvar="LUMAMARK_REGISTRY",
+        show_envvar=True,
+        metavar="REGISTRY",
+        help="Or in this SQLite file or postgresql:// database, which also knows what is revoked.",
+    ),
+)
+
+
+def stored_records(
+    keys: Sequence[Key], given: Mapping[str, Any], write: bool = False
+) -> AbstractContextManager[Store | None]:
+    """Open what `record_options` name. Manifests on the command line go before a registry in the environment."""
+    from lumamark.records.opening import open_store
+
+    inherited = (
+        click.get_current_context().get_parameter_source("registry") == click.core.ParameterSource.ENVIRONMENT
+    )
+    registry = None if given["manifests"] and inherited else given["registry"]
+    return open_store(keys, given["manifests"], registry, write=write, on_problem=warn)
+
 
 worker_options = _together(
     click.option(

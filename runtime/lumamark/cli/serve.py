@@ -20,8 +20,9 @@ from lumamark.marking.recipe import Recipe
 )
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
 @click.option("--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="Answer to this name too.")
+@options.record_options
 @click.option(
-    "--manifest", metavar="FILE", help="Check pictures against it, and list the stamped ones in it."
+    "--create", is_flag=True, help="Make the registry if it is missing, as a server that stamps does."
 )
 @click.option("--signer", "signers", multiple=True, metavar="KEYFILE.pub", help="Check this signer's seals.")
 @click.option("--c2pa-trust", metavar="PEM", help="The authorities whose C2PA signers you trust.")
@@ -33,7 +34,8 @@ from lumamark.marking.recipe import Recipe
 def serve(**given: Any) -> None:
     """Serve the HTTP API and the kiosk page.
 
-    Embedding is off unless LUMAMARK_TOKEN holds a secret, which clients then send as a bearer token.
+    Embedding is off unless LUMAMARK_TOKEN holds a secret, which clients then send as a bearer token. Only
+    they are told a record's path and private fields. New records go to the registry, or the first manifest.
     """
     with needs_extra("server"):
         import httptools  # noqa: F401  (uvicorn would miss it only after the warm-up)
@@ -44,20 +46,30 @@ def serve(**given: Any) -> None:
     from lumamark.signing import PublicKey
 
     token = os.environ.pop("LUMAMARK_TOKEN", "").strip() or None  # the workers have no use for it
-    worker = WorkerSettings(
-        Recipe(**{field.name: given[field.name] for field in fields(Recipe)}),
-        max_megapixels=given["max_megapixels"],
-        embedding=token is not None,
-        signers=tuple(map(PublicKey.load, given["signers"])),
-        trust_anchors=read_trust_anchors(given["c2pa_trust"]) if given["c2pa_trust"] else None,
+    keys = given["keys"]
+    stamps = token is not None and keys[0].kind != "reader"
+    embedding = (
+        "on"
+        if stamps
+        else "off with a reader key"
+        if keys[0].kind == "reader"
+        else "off until LUMAMARK_TOKEN is set"
     )
-    settings = Settings(
-        worker,
-        **{name: given[name] for name in ("host", "port", "allowed_hosts", "queue", "manifest")},
-        workers=given["workers"] or default_workers(),
-        max_body_bytes=given["max_body_mb"] * 10**6,
-        token=token,
-    )
-    embedding = "on" if token else "off until LUMAMARK_TOKEN is set"
-    click.echo("lumamark: warming up; a first start compiles for up to a minute", err=True)
-    run(settings, lambda url: click.echo(f"ready at {url} (embedding is {embedding})"))
+    with options.stored_records(keys, given, write=stamps or given["create"]) as store:
+        worker = WorkerSettings(
+            Recipe(**{field.name: given[field.name] for field in fields(Recipe)}),
+            max_megapixels=given["max_megapixels"],
+            embedding=stamps,
+            signers=tuple(map(PublicKey.load, given["signers"])),
+            trust_anchors=read_trust_anchors(given["c2pa_trust"]) if given["c2pa_trust"] else None,
+            open_store=store.opener if store else None,
+        )
+        settings = Settings(
+            worker,
+            **{name: given[name] for name in ("host", "port", "allowed_hosts", "queue")},
+            workers=given["workers"] or default_workers(),
+            max_body_bytes=given["max_body_mb"] * 10**6,
+            token=token,
+        )
+        click.echo("lumamark: warming up; a first start compiles for up to a minute", err=True)
+        run(settings, store, lambda url: click.echo(f"ready at {url} (embedding is {embedding})"))

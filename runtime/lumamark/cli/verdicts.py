@@ -6,14 +6,18 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from lumamark.cli.origins import describe_origin
+
 if TYPE_CHECKING:
     from lumamark.pipeline.results import Report
-    from lumamark.provenance import Binding
+    from lumamark.provenance import Binding, Listing
 
 _LISTINGS = {
     "copy": "a copy of {path}",
     "moved": "MOVED: that ID was given to {path}, and this is not a copy of it",
-    "unlisted": "NOT LISTED in the manifest",
+    "unsure": "UNSURE whether this is a copy of {path}",
+    "unlisted": "NOT LISTED: that ID has no record",
+    "revoked": "REVOKED: that ID's device or record is no longer trusted",
 }
 _BINDINGS = {
     "matches": "its binding matches the mark",
@@ -29,7 +33,8 @@ _STATES = {
 
 def describe(report: Report, with_place: bool, name_key: bool) -> Iterator[str]:
     """Yield a line for each mark, and one for a C2PA manifest."""
-    for result, mark in zip(report.results, report.record(with_marks=True)["marks"], strict=True):
+    for each in report.marks:
+        result, mark = each.result, each.record()
         details = [f"margin {result.margin_db:.0f} dB", *_changes(mark["geometry"])]
         details[:0] = (f"{part} {mark[part]}" for part in ("page", "track") if part in mark)
         if name_key:
@@ -40,8 +45,7 @@ def describe(report: Report, with_place: bool, name_key: bool) -> Iterator[str]:
             x, y = (sum(values) / len(values) for values in zip(*result.region, strict=True))
             details.append(f"around x={x:.0f} y={y:.0f}")
         text = f" {json.dumps(mark['text'], ensure_ascii=False)}" if mark["text"] else ""
-        listing = mark.get("manifest")
-        verdict = f"; {_LISTINGS[listing['status']].format(**listing)}" if listing else ""
+        verdict = "" if each.listing is None else f"; {_describe_listing(each.listing)}"
         yield f"carries {mark['payload']}{text} ({', '.join(details)}){verdict}"
     if not report.results:
         yield "no mark found"
@@ -70,6 +74,12 @@ def _changes(geometry: dict[str, Any]) -> Iterator[str]:
         yield f"turned {geometry['rotation_deg']:.0f} degrees"
     if abs(geometry["aspect"] - 1) >= 0.02:
         yield f"aspect {geometry['aspect']:.2f}"
+
+
+def _describe_listing(listing: Listing) -> str:
+    nameless = "another picture" if listing.status == "moved" else "what was recorded"
+    words = _LISTINGS[listing.status].format(path=nameless if listing.path in (None, "-") else listing.path)
+    return f"{words}; {describe_origin(listing)}" if listing.device or listing.time else words
 
 
 def _describe_binding(binding: Binding) -> str:

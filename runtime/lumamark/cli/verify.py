@@ -7,7 +7,6 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,7 +33,7 @@ if TYPE_CHECKING:
     default="full",
     help="none reads whole copies; quick adds crops, turns and mirrors; full adds screenshots and prints.",
 )
-@click.option("--manifest", metavar="FILE", help="Fail unless this is a copy of the picture that got the ID.")
+@options.record_options
 @click.option("--c2pa-trust", metavar="PEM", help="The authorities whose C2PA signers you trust.")
 @click.option("--explain", is_flag=True, help="Show what each stage of the search saw, and what to try.")
 @options.worker_options
@@ -46,7 +45,6 @@ def verify(inputs: tuple[str, ...], keys: tuple[Key, ...], as_json: bool, **give
     """
     from lumamark.folders import Workers
     from lumamark.folders.tree import READABLE, count_files
-    from lumamark.provenance import Manifest
     from lumamark.provenance.binding import read_trust_anchors
 
     workers = Workers(keys, given["model"], 1.0, given["backend"], given["jobs"], given["cluster"])
@@ -60,7 +58,7 @@ def verify(inputs: tuple[str, ...], keys: tuple[Key, ...], as_json: bool, **give
         return _show(outcome, as_json, given["find_all"], len(keys) > 1, given["explain"] and given["search"])
 
     with (
-        Manifest(given["manifest"]) if given["manifest"] else nullcontext() as manifest,
+        options.stored_records(keys, given) as manifest,
         video_progress() as progress,
     ):
         reading = {"search": given["search"], "find_all": given["find_all"], "trust_anchors": anchors}

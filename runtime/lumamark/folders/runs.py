@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
-import hashlib
+import fcntl
 import os
-from collections.abc import Container, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lumamark.errors import InputError, LumamarkError, naming
+from lumamark.errors import FileError, InputError, LumamarkError, naming
 from lumamark.folders.tree import READABLE, STAMPABLE, is_taken, is_within, walk
 from lumamark.folders.workers import Job, Workers
-from lumamark.keys import Key
 from lumamark.pipeline.pool import attempt
 from lumamark.pipeline.results import Outcome, Report
-from lumamark.pipeline.sources import Source, load
+from lumamark.pipeline.sources import Source, load, sha256_of
 from lumamark.pipeline.stamping import Order, embed_bytes
 from lumamark.pipeline.verifying import verify_bytes
-from lumamark.provenance import Credentials, Manifest
+from lumamark.records.fields import check_fields
+from lumamark.records.lines import StoreError
 from lumamark.storage import Inputs, StrPath, check_target
 
 if TYPE_CHECKING:
+    from lumamark.provenance import Credentials
+    from lumamark.records import Manifest, Record
+    from lumamark.records.lookup import Store
     from lumamark.video.encoding import Encoding
     from lumamark.video.source import Progress
 
@@ -48,14 +51,16 @@ def _files(folder: Path, extensions: Container[str], without: Path | None = None
 class _Planner:
     """Decides what each file needs, from the manifest and from what is already in the output folder."""
 
-    def __init__(self, manifest: Manifest, key: Key, source: Path, target: Path, overwrite: bool) -> None:
-        self.manifest, self.key = manifest, key
+    def __init__(
+        self, manifest: Manifest, workers: Workers, source: Path, target: Path, overwrite: bool
+    ) -> None:
+        self.manifest, self.workers, self.key = manifest, workers, workers.recipe.keys[0]
         self.reserved: set[bytes] = set()  # IDs under way, which have no line yet
         self.swept: set[Path] = set()
         # An output folder within the input folder may hold originals: all there that no line calls an output.
         within = walk(target) if is_within(target, source) and os.path.isdir(target) else ()
         self.originals = [
-            path for path, _ in within if is_taken(path, STAMPABLE) and not manifest.line_for(path)
+            path for path, _ in within if is_taken(path, STAMPABLE) and not manifest.lists(path)
         ]
         self.inputs = Inputs(
             [*self.originals, *(path for path, _ in walk(source, target))] if overwrite else ()
@@ -65,17 +70,20 @@ class _Planner:
         source, target = Path(order.source), Path(order.target)
         try:
             data = load(source)
-            listed = self.listed_id(order, data)
-            if listed and os.path.isfile(target) and not order.overwrite:
-                return Job(Outcome(source, "kept", output=target, payload=listed))
+            earlier = self.records_for(order, data)
+            if earlier and os.path.isfile(target) and not order.overwrite:
+                return Job(Outcome(source, "kept", output=target, payload=self.id_of(target, earlier)))
             check_target(target, order.overwrite, source, self.inputs)
+        except StoreError:
+            raise
         except LumamarkError as error:
             return Job(_failed(source, error))
-        if listed:
+        if earlier:
             self.sweep(target.parent)
-        order = replace(
-            order, payload=listed or order.payload or self.manifest.unused_id(self.key, self.reserved)
-        )
+            payload = earlier[0].payload
+            recorded = frozenset(each.line.get("sha256") for each in earlier if each.payload == payload)
+            order = replace(order, payload=payload, recorded=recorded)
+        order = order.prepared(self.key, self.manifest, self.reserved)
         self.reserved.add(order.payload or b"")
         if isinstance(data, Path):  # a video is stamped by the caller, since its encoder uses every core
             return Job(replace(order, quality=None))
@@ -89,17 +97,50 @@ class _Planner:
                 with suppress(OSError):
                     scratch.unlink()
 
-    def listed_id(self, order: Order, data: Source) -> bytes | None:
-        """Return the ID that an earlier run gave to these very bytes, with this key and for this output."""
-        if not (line := self.manifest.line_for(order.target)):
-            return None
-        digest = hashlib.sha256(data.read_bytes() if isinstance(data, Path) else data).hexdigest()
-        payload = bytes.fromhex(line["id"])
-        same = (line["key_id"], line["source_sha256"]) == (self.key.id, digest) and order.payload in (
-            None,
-            payload,
-        )
-        return payload if same and payload.startswith(self.key.prefix) else None
+    def records_for(self, order: Order, data: Source) -> list[Record]:
+        """Return the records that earlier runs made of this very order and these bytes, the latest first."""
+        records = self.manifest.records_of(order.target, self.key)
+        facts = (sha256_of(data), dict(order.fields or {})) if records else None
+        return [
+            each
+            for each in records
+            if (each.line.get("source_sha256"), each.fields) == facts
+            and order.payload in (None, each.payload)
+            and each.payload.startswith(self.key.prefix)
+        ]
+
+    def id_of(self, target: Path, records: list[Record]) -> bytes:
+        """Return the ID of an output, if it is the file that one of these records describes."""
+        sha256 = sha256_of(target)
+        for record in records:
+            if record.line.get("sha256") == sha256:
+                return record.payload
+        if unhashed := [each.payload for each in records if not each.line.get("sha256")]:  # version 1 lines
+            with suppress(LumamarkError):
+                found = verify_bytes(self.workers.marker(), load(target), search="none").result.payload
+                if found in unhashed:
+                    return found
+        raise FileError(f"{target}: not the file that was stamped, and is left as it is; --force replaces it")
+
+
+@contextmanager
+def _sole_run(target: Path) -> Iterator[None]:
+    """Keep a second run out of an output folder, since each would sweep away the other's files."""
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+        folder = os.open(target, os.O_RDONLY)
+    except OSError as error:
+        raise FileError(f"{target}: cannot write: {error.strerror}") from error
+    try:
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FileError(f"{target}: another run is writing this folder") from None
+        except OSError:  # NFS cannot lock a folder
+            pass
+        yield
+    finally:
+        os.close(folder)
 
 
 def embed_folder(
@@ -109,17 +150,23 @@ def embed_folder(
     payload: bytes | None = None,
     *,
     manifest: StrPath | None = None,
+    fields: Mapping[str, str] | None = None,
     quality: int | None = None,
     encoding: Encoding | None = None,
     overwrite: bool = False,
     credentials: Credentials | None = None,
     progress: Progress | None = None,
+    on_problem: Callable[[str], None] | None = None,
 ) -> Iterator[Outcome]:
     """Stamp each picture and video below `source` into the same place below `target`, as the result is iterated.
 
     Each gets `payload`, or else an ID of its own. The manifest is `target`/manifest.jsonl unless another is
-    given, and files that it shows to be done are kept.
+    given, and files that it shows to be done are kept. `on_problem` is as for `Manifest`.
     """
+    from lumamark.records.manifest import Manifest
+
+    workers.recipe.keys[0].check_stamps()
+    check_fields(fields)
     source, target = Path(source), Path(target)
     if not os.path.isdir(source):
         raise InputError(f"{source}: not a folder")
@@ -131,10 +178,13 @@ def embed_folder(
         from lumamark.marking.format.payload import check_payload
 
         payload = check_payload(payload, workers.recipe.keys[0])
-    with Manifest(manifest or target / MANIFEST_NAME, write=True, wait=False) as lines:
-        planner = _Planner(lines, workers.recipe.keys[0], source, target, overwrite)
+    with (
+        _sole_run(target),
+        Manifest(manifest or target / MANIFEST_NAME, write=True, on_problem=on_problem) as lines,
+    ):
+        planner = _Planner(lines, workers, source, target, overwrite)
         yield from (Outcome(path, "skipped") for path in planner.originals)
-        settings = (payload, None, quality, encoding, overwrite, credentials)
+        settings = (payload, None, quality, encoding, overwrite, credentials, fields)
         jobs: Iterator[Job[Order | Outcome]] = (
             planner.plan(Order(item, target / item.relative_to(source), *settings))
             if isinstance(item, Path)
@@ -149,22 +199,23 @@ def embed_folder(
             if isinstance(value, LumamarkError):
                 yield _failed(order.source, value, named=False)
             else:
-                yield _finish(order, job.data or Path(order.source), value, planner, workers, progress)
+                yield _finish(order, job.data or Path(order.source), value, planner, progress)
 
 
 def _finish(
-    order: Order, data: Source, stamped: Any, planner: _Planner, workers: Workers, progress: Progress | None
+    order: Order, data: Source, stamped: Any, planner: _Planner, progress: Progress | None
 ) -> Outcome:
-    """Sign, list and write a picture that a worker has stamped, or do all of that for a video."""
-    manifest = None if planner.listed_id(order, data) else planner.manifest
+    """Sign, record and write a picture that a worker has stamped, or do all of that for a video."""
     try:
         if stamped is None:
-            stamped = order.fill(workers.marker(), data, manifest, progress)
+            stamped = order.fill(planner.workers.marker(), data, planner.manifest, progress)
         else:
             with naming(order.source):
                 stamped = order.sign(stamped, data)
-            order.list(stamped, data, manifest)
+            order.record(stamped, data, planner.key, planner.manifest)
             order.write(stamped)
+    except StoreError:  # no later file could be recorded either
+        raise
     except LumamarkError as error:
         return _failed(order.source, error)
     return Outcome(order.source, "marked", None, Path(order.target), stamped.payload, stamped.notes)
@@ -174,12 +225,18 @@ def verify_paths(
     workers: Workers,
     paths: Iterable[StrPath],
     *,
-    manifest: Manifest | None = None,
+    manifest: Store | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Iterator[Outcome]:
     """Read files, and the pictures and videos below folders, in order, with the options of `files.verify_bytes`."""
-    options["glimpse"] = manifest is not None
+    keys, options["glimpse"] = workers.recipe.keys, manifest is not None
+    if workers.cluster and any(key.kind == "reader" for key in keys):
+        raise InputError(
+            "a cluster's workers cannot reach the records, so they need the fleet key or a device key"
+        )
+    if manifest is not None and not workers.cluster:
+        options["checker"] = manifest.checker
 
     def plan(item: Path | Outcome) -> Job[Path | Outcome]:
         try:
@@ -199,7 +256,7 @@ def verify_paths(
         if value is None:  # a video is read here, from its file
             value = attempt(partial(verify_bytes, data=path, progress=progress, **options), workers.marker())
         if isinstance(value, Report):
-            value = attempt(value.against, manifest)
+            value = attempt(partial(value.against, manifest), keys)
         yield (
             Outcome(path, "read", report=value) if isinstance(value, Report) else _failed(path, value, False)
         )

@@ -28,7 +28,12 @@ class Recipe:
         return Marker(self.keys, self.model, self.strength, self.backend, self.threads)
 
 
-@lru_cache(maxsize=1)
 def shared_marker(recipe: Recipe) -> Marker:
     """Return this process's marker, which is built once."""
+    return _built(recipe, tuple(key.certificate for key in recipe.keys))
+
+
+@lru_cache(maxsize=1)
+def _built(recipe: Recipe, certificates: object) -> Marker:
+    """Equal keys stamp the same marks, but may sign under different names."""
     return recipe.build()

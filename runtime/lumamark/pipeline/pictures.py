@@ -16,7 +16,8 @@ from lumamark.marking.rule import RoundTrip, stamp_checked
 from lumamark.pipeline.results import Mark, Stamped
 from lumamark.pixels.luma import Luma
 from lumamark.pixels.plane import affine
-from lumamark.records.fingerprint import Glimpse, take_fingerprint
+from lumamark.records.fingerprint import Glimpse
+from lumamark.records.thumbnail import Thumbnail
 
 _READ_BACK_PIXELS = 700_000  # a quarter of each side at 12 MP, which costs a little margin and much less time
 _SEARCH_PIXELS = 3_000_000
@@ -64,7 +65,7 @@ def stamp_picture(
         notes.append(f"the mark needed a file {growth - 1:.0%} larger to read back")
     notes += formats.notes_for(picture, format)
     described = (format, f"image/{format}", payload, marker.key.id, best.margin_db, tuple(notes))
-    return Stamped(best.output, *described, take_fingerprint(luma))
+    return Stamped(best.output, *described, Thumbnail.of(luma))
 
 
 def picture_marks(

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lumamark.errors import InputError, LumamarkError
+from lumamark.errors import LumamarkError
 from lumamark.ids import as_text
 from lumamark.marking.result import Result, Trace
 
 if TYPE_CHECKING:
+    from lumamark.keys import Key
     from lumamark.provenance.binding import Binding
-    from lumamark.provenance.manifest import Listing, Manifest
     from lumamark.records.fingerprint import Glimpse
+    from lumamark.records.lookup import Listing, Store
+    from lumamark.records.thumbnail import Thumbnail
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Stamped:
     key_id: str
     margin_db: float
     notes: tuple[str, ...]  # what the user should be told: a raised quality, a part left out
-    fingerprint: dict[str, object] | None = field(default=None, repr=False)  # a picture's, for a manifest
+    thumbnail: Thumbnail | None = field(default=None, repr=False)  # a picture's, for its record
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Mark:
     result: Result
     place: dict[str, float] = field(default_factory=dict)  # its `page`, or its `track`, `start_s` and `end_s`
     glimpse: Glimpse | None = field(default=None, repr=False, compare=False)
-    listing: Listing | None = None  # what a manifest says of it, if one was asked
+    listing: Listing | None = None  # what the records say of it, if they were asked
 
     def record(self) -> dict[str, Any]:
         """Return JSON values. `text` is the payload where that is printable UTF-8."""
@@ -62,6 +65,9 @@ class Report:
     marks: tuple[Mark, ...] = ()
     c2pa: Binding | None = None  # None if the file has no C2PA manifest
     trace: Trace = field(default_factory=Trace, repr=False, compare=False)
+    sha256: str | None = field(
+        default=None, repr=False, compare=False
+    )  # of the file, if records are to be asked
 
     @property
     def results(self) -> tuple[Result, ...]:
@@ -85,16 +91,19 @@ class Report:
         contradicted = self.c2pa is not None and self.c2pa.binding == "differs"
         return bool(self.marks) and all(self.listings) and not contradicted
 
-    def against(self, manifest: Manifest | None) -> Report:
-        """Add whether each mark lies on the picture that got its ID."""
-        if manifest is None:
+    def against(self, store: Store | None, keys: Sequence[Key]) -> Report:
+        """Add what the records say of each mark."""
+        if store is None:
             return self
-        marks = []
-        for mark in self.marks:
-            if mark.glimpse is None:
-                raise InputError("a manifest checks pictures, and this is a video")
-            marks.append(replace(mark, listing=manifest.check(mark.result, mark.glimpse)))
-        return replace(self, marks=tuple(marks))
+        return self._listed(store.check(keys, mark.result, mark.glimpse, self.sha256) for mark in self.marks)
+
+    def public(self) -> Report:
+        """Leave out what only the operator may be told."""
+        return self._listed(None if mark.listing is None else mark.listing.public() for mark in self.marks)
+
+    def _listed(self, listings: Iterable[Listing | None]) -> Report:
+        pairs = zip(self.marks, listings, strict=True)
+        return replace(self, marks=tuple(replace(mark, listing=listing) for mark, listing in pairs))
 
     def record(self, with_marks: bool = False) -> dict[str, Any]:
         """Return JSON values: the first mark's, and `with_marks` a list of all of them."""

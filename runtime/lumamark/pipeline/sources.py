@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +15,7 @@ Source = bytes | Path
 
 STREAM = "-"  # in place of a path
 _HEAD_BYTES = 1024
+_PART_BYTES = 1 << 20
 
 
 def load(path: StrPath) -> Source:
@@ -34,6 +36,20 @@ def head_of(source: Source) -> bytes:
         return source[:_HEAD_BYTES]
     with source.open("rb") as file:
         return file.read(_HEAD_BYTES)
+
+
+def sha256_of(source: Source) -> str:
+    """Return a file's hash in hex, without holding a video in memory."""
+    if isinstance(source, bytes):
+        return hashlib.sha256(source).hexdigest()
+    digest = hashlib.sha256()
+    try:
+        with source.open("rb") as file:
+            while part := file.read(_PART_BYTES):
+                digest.update(part)
+    except OSError as error:
+        raise FileError(f"{source}: cannot read this file: {error.strerror}") from error
+    return digest.hexdigest()
 
 
 def is_video(source: Source) -> bool:

@@ -1,7 +1,8 @@
-"""Stamping a picture or a video: mark it, sign it, list it in a manifest, and only then write it."""
+"""Stamping a picture or a video: mark it, sign it, record it, and only then write it."""
 
 from __future__ import annotations
 
+from collections.abc import Container, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,14 +12,16 @@ from lumamark.errors import InputError, naming
 from lumamark.files import formats
 from lumamark.files.picture import C2PA_PART, MAX_PIXELS
 from lumamark.pipeline.results import Stamped
-from lumamark.pipeline.sources import STREAM, Source, head_of, is_video, load, name_of
+from lumamark.pipeline.sources import STREAM, Source, head_of, is_video, load, name_of, sha256_of
+from lumamark.records.fields import check_fields
 from lumamark.storage import STANDARD_INPUT, StrPath, atomic_output, check_target, write_file
 from lumamark.video import containers
 
 if TYPE_CHECKING:
+    from lumamark.keys import Key
     from lumamark.marking.marker import Marker
     from lumamark.provenance.credentials import Credentials
-    from lumamark.provenance.manifest import Manifest
+    from lumamark.records.lookup import Store
     from lumamark.video.encoding import Encoding
     from lumamark.video.source import Progress
 
@@ -66,15 +69,19 @@ def embed_file(
     quality: int | None = None,
     encoding: Encoding | None = None,
     overwrite: bool = False,
-    manifest: Manifest | None = None,
+    manifest: Store | None = None,
+    fields: Mapping[str, str] | None = None,
     credentials: Credentials | None = None,
     progress: Progress | None = None,
 ) -> Stamped:
     """Stamp `source` as `embed_bytes` does, and write it atomically in the format of `target`'s extension.
 
+    A record with these `fields` goes into `manifest`, a `Manifest` or a `Registry`, before the file appears.
     For a video, `progress` is called with the seconds done and the length in seconds, if that is known.
     """
-    order = Order(Path(source), Path(target), payload, None, quality, encoding, overwrite, credentials)
+    order = Order(
+        Path(source), Path(target), payload, None, quality, encoding, overwrite, credentials, fields
+    )
     return order.fill(marker, load(source), manifest, progress)
 
 
@@ -90,20 +97,32 @@ class Order:
     encoding: Encoding | None = None
     overwrite: bool = False
     credentials: Credentials | None = None
+    fields: Mapping[str, str] | None = None
+    recorded: frozenset[str | None] = (
+        frozenset()
+    )  # the SHA-256s of outputs that have this very record already
+
+    def prepared(self, key: Key, manifest: Store | None, reserved: Container[bytes] = ()) -> Order:
+        """Check what can be checked before the work, and choose an ID that has no record."""
+        key.check_stamps()
+        if check_fields(self.fields) and manifest is None:
+            raise InputError("fields go into a record, so they need a manifest or a registry")
+        if self.payload is None and manifest is not None:
+            return replace(self, payload=manifest.unused_id(key, reserved))
+        return self
 
     def fill(
-        self, marker: Marker, data: Source, manifest: Manifest | None, progress: Progress | None = None
+        self, marker: Marker, data: Source, manifest: Store | None, progress: Progress | None = None
     ) -> Stamped:
         """Do all of it here."""
         with naming(name_of(self.source)):
-            video, format, payload = is_video(data), self.format, self.payload
+            video, format = is_video(data), self.format
             if video and self.credentials:
                 raise InputError("C2PA manifests are for pictures, and this is a video")
         if self.target != STREAM:
             format = (containers.container_for if video else formats.format_for)(self.target)
             check_target(self.target, self.overwrite, self._origin)
-        if payload is None and manifest is not None:
-            payload = manifest.unused_id(marker.key)
+        payload = self.prepared(marker.key, manifest).payload
         output = atomic_output(self.target, overwrite=self.overwrite, sources=[self._origin])
         with output if video and self.target != STREAM else nullcontext() as into:
             with naming(name_of(self.source)):
@@ -115,7 +134,7 @@ class Order:
                 }
                 stamped = embed_bytes(marker, data, payload, format=format, **options)  # type: ignore[arg-type]
                 stamped = self.sign(stamped, data)
-            self.list(stamped, data, manifest)
+            self.record(stamped, data, marker.key, manifest, into)
         return self.write(stamped)
 
     def sign(self, stamped: Stamped, data: Source) -> Stamped:
@@ -129,11 +148,17 @@ class Order:
             stamped, data=signed, notes=tuple(note for note in stamped.notes if C2PA_PART not in note)
         )
 
-    def list(self, stamped: Stamped, data: Source, manifest: Manifest | None) -> None:
-        if manifest is not None:
-            manifest.add(
-                self.target, self.source, data.read_bytes() if isinstance(data, Path) else data, stamped
-            )
+    def record(
+        self, stamped: Stamped, data: Source, key: Key, manifest: Store | None, into: Path | None = None
+    ) -> None:
+        """Return once the signed record is on a disk. Only then may anyone be given the marked file."""
+        if manifest is None or (sha256 := sha256_of(into or stamped.data)) in self.recorded:
+            return
+        from lumamark.records.record import Record
+
+        names = {"path": manifest.name_of(self.target), "source": manifest.name_of(self.source)}
+        hashes = {"sha256": sha256, "source_sha256": sha256_of(data)}
+        manifest.add(Record.sign(key, stamped.payload, stamped.thumbnail, self.fields, **names, **hashes))
 
     def write(self, stamped: Stamped) -> Stamped:
         if self.target != STREAM and stamped.data:

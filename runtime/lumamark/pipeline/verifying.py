@@ -10,13 +10,13 @@ from lumamark.files import formats
 from lumamark.files.picture import MAX_PIXELS
 from lumamark.marking.result import Result, Span, Trace
 from lumamark.pipeline.results import Report
-from lumamark.pipeline.sources import Source, is_video, load
+from lumamark.pipeline.sources import Source, is_video, load, sha256_of
 from lumamark.provenance.binding import read_binding
 from lumamark.storage import StrPath
 
 if TYPE_CHECKING:
     from lumamark.marking.marker import Marker
-    from lumamark.provenance.manifest import Manifest
+    from lumamark.records.lookup import Store
     from lumamark.video.source import Progress
 
 
@@ -26,7 +26,7 @@ def verify_bytes(
     *,
     search: str = "full",
     find_all: bool = False,
-    manifest: Manifest | None = None,
+    manifest: Store | None = None,
     trust_anchors: str | None = None,
     glimpse: bool = False,
     max_pixels: int = MAX_PIXELS,
@@ -36,10 +36,13 @@ def verify_bytes(
     """Read a picture's or a video's bytes, as far as the first mark.
 
     `find_all` looks for every mark: in a collage, on each page, or in a video by time. `trust_anchors` is PEM
-    text, for a C2PA manifest's signer. `glimpse` keeps what `Report.against` needs, for a manifest that is in
-    another process. A `checker` is as for `Marker.verify`.
+    text, for a C2PA manifest's signer. `manifest` is a `Manifest` or a `Registry`. Where that is in another
+    process, give its `checker`, and `glimpse` to keep what `Report.against` needs.
     """
     checking["trace"] = trace = Trace()
+    if manifest is not None:
+        glimpse = True
+        checking.setdefault("checker", manifest.checker)
     if video := is_video(data):
         from lumamark.pipeline.videos import video_marks
 
@@ -48,7 +51,6 @@ def verify_bytes(
         from lumamark.pipeline.pictures import picture_marks
 
         assert isinstance(data, bytes)
-        glimpse = glimpse or manifest is not None
         found = picture_marks(marker, data, search, find_all, glimpse, max_pixels, **checking)
     marks = tuple(itertools.islice(found, None if find_all else 1))
     payloads = [mark.result.payload for mark in marks]
@@ -57,7 +59,9 @@ def verify_bytes(
         if video or not isinstance(data, bytes)
         else read_binding(data, formats.sniff(data), payloads, trust_anchors)
     )
-    return Report(marks, c2pa, trace).against(manifest)
+    return Report(marks, c2pa, trace, sha256_of(data) if glimpse and marks else None).against(
+        manifest, marker.keys
+    )
 
 
 def verify_file(marker: Marker, path: StrPath, **options: Any) -> Report:

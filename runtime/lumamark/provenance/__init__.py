@@ -1,7 +1,16 @@
-"""What ties an ID to one picture: manifests with their fingerprints, and C2PA."""
+"""What ties an ID to one picture: C2PA manifests, and under their first public names, manifests of records."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lumamark import lazy
 from lumamark.provenance.binding import Binding
 from lumamark.provenance.credentials import Credentials
-from lumamark.provenance.manifest import Listing, Manifest
+
+if TYPE_CHECKING:
+    from lumamark.records import Listing, Manifest
 
 __all__ = ["Binding", "Credentials", "Listing", "Manifest"]
+
+__getattr__ = lazy.loader(__name__, dict.fromkeys(("Listing", "Manifest"), "records"))

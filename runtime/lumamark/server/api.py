@@ -9,26 +9,35 @@ import logging
 import os
 from contextlib import AbstractAsyncContextManager
 from operator import methodcaller
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from lumamark.errors import InputError, LumamarkError
 from lumamark.ids import parse_payload
 from lumamark.pipeline.pool import CrashError, Pool
 from lumamark.pipeline.results import Outcome
+from lumamark.pipeline.sources import STREAM
+from lumamark.pipeline.stamping import Order
+from lumamark.records.fields import parse_fields
+from lumamark.records.lines import StoreError
 from lumamark.server import schemas
-from lumamark.server.listings import Listings
+from lumamark.server.listings import unavailable, using_records
 from lumamark.server.metrics import Metrics
 from lumamark.server.refusals import Refusal, overloaded
 from lumamark.server.settings import Settings
 from lumamark.server.uploads import Upload, Uploads
 from lumamark.version import __version__
 
+if TYPE_CHECKING:
+    from lumamark.records.lookup import Store
+
+MAX_UPLOAD_LINES = 10_000  # about 3 s of one worker
+
 log = logging.getLogger("lumamark")
 
+# Only so that OpenAPI describes the token.
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
@@ -39,10 +48,12 @@ def json_response(value: object, status: int = 200, headers: dict[str, str] | No
 
 class Api:
     def __init__(
-        self, settings: Settings, pool: Pool, uploads: Uploads, metrics: Metrics, listings: Listings | None
+        self, settings: Settings, pool: Pool, uploads: Uploads, metrics: Metrics, store: "Store | None"
     ) -> None:
         self._settings, self._pool, self._uploads = settings, pool, uploads
-        self._metrics, self._listings = metrics, listings
+        self._metrics, self._store = metrics, store
+        self._keys = settings.worker.recipe.keys
+        self._has_registry = hasattr(store, "add_lines")
 
     def add_routes(self, router: APIRouter) -> None:
         posts: list[tuple[str, Any, type[schemas.Options], dict[str, Any]]] = [
@@ -66,6 +77,14 @@ class Api:
                 openapi_extra={**schemas.PICTURE_BODY, "parameters": options.parameters()},
                 **({"response_class": Response} if name == "embed" else {}),  # type: ignore[arg-type]
             )
+        router.add_api_route(
+            "/v1/records",
+            self.records,
+            methods=["POST"],
+            operation_id="records",
+            responses={200: {"model": schemas.Receipt}, 422: {"model": schemas.Receipt}, **schemas.PROBLEMS},
+            openapi_extra=schemas.LINES_BODY,
+        )
         router.add_api_route("/v1/info", self.info, operation_id="info")
 
     async def verify(self, request: Request) -> Response:
@@ -81,27 +100,46 @@ class Api:
     async def embed(self, request: Request, bearer: Bearer) -> Response:
         """Stamp a picture or a video with the server's first key. The header `Lumamark-Payload` gives the ID in hex."""
         options = schemas.EmbedOptions.of(request)
-        self._authorise(bearer)
+        self._authorise(request)
+        key, store = self._keys[0], self._store
         try:
-            payload = parse_payload(options.payload, options.text)
+            # A name that a client chose has no place in the owner's records.
+            order = Order(
+                STREAM,
+                STREAM,
+                parse_payload(options.payload, options.text),
+                fields=parse_fields(options.field),
+            )
+            order = await using_records(order.prepared, key, store)
         except InputError as error:
             raise Refusal(str(error)) from None
         async with self._receive(request) as upload:
-            if payload is None and self._listings:
-                payload = await run_in_threadpool(
-                    self._listings.unused_id, self._settings.worker.recipe.keys[0]
-                )
             stamped = await self._run(
-                "embed", upload.data, payload=payload, format=options.format, quality=options.quality
+                "embed", upload.data, payload=order.payload, format=options.format, quality=options.quality
             )
-            if self._listings:
-                await run_in_threadpool(self._listings.add, upload.data, stamped)
+            await using_records(order.record, stamped, upload.data, key, store)
         headers = {
             "Lumamark-Payload": stamped.payload.hex(),
             "Lumamark-Key-Id": stamped.key_id,
             "Lumamark-Notes": json.dumps(stamped.notes),
         }
         return Response(stamped.data, headers=headers, media_type=stamped.media_type)
+
+    async def records(self, request: Request) -> Response:
+        """Add a manifest's lines to the registry. Their signatures are the credential, and twice is harmless."""
+        schemas.Options.of(request)
+        if not self._has_registry:
+            raise Refusal("this server has no registry: start it with --registry", 403)
+        async with self._receive(request, picture=False) as upload:
+            if upload.data.count(b"\n") > MAX_UPLOAD_LINES:
+                raise Refusal(
+                    f"send at most {MAX_UPLOAD_LINES:,} lines at a time, as `lumamark registry upload` does",
+                    413,
+                )
+            if not upload.data.strip():
+                raise Refusal("no record was sent: give a manifest's lines as the body")
+            receipt = await self._run("records", upload.data)
+        return json_response(receipt, 422 if receipt["refused"] else 200)
 
     async def unseal(self, request: Request) -> Response:
         """Check that no pixel has changed since a known signer sealed the picture, and show the record."""
@@ -120,15 +158,16 @@ class Api:
             version=__version__,
             key_ids=[key.id for key in worker.recipe.keys],
             signers=[signer.id for signer in worker.signers],
-            manifest=self._listings is not None,
+            manifest=self._store is not None,
+            registry=self._has_registry,
             embedding=worker.embedding,
             max_body_bytes=self._settings.max_body_bytes,
             max_megapixels=worker.max_megapixels,
         )
 
-    def _receive(self, request: Request) -> AbstractAsyncContextManager[Upload]:
+    def _receive(self, request: Request, picture: bool = True) -> AbstractAsyncContextManager[Upload]:
         self._check_room()  # before reading an upload that would only be thrown away
-        return self._uploads.receive(request)
+        return self._uploads.receive(request, picture)
 
     def _check_room(self) -> None:
         if len(self._pool.waiting) >= self._settings.queue:
@@ -141,23 +180,36 @@ class Api:
             value = await asyncio.wrap_future(self._pool.submit(methodcaller(job, data, **options), affinity))
         except (LumamarkError, OSError):
             raise Refusal("the server has no working process; try again shortly", 503) from None
+        if isinstance(value, StoreError):
+            raise unavailable(value)
         if isinstance(value, CrashError):
             log.error("%s: %s", job, value)
         if isinstance(value, LumamarkError):
             raise Refusal.of(value)
         return value
 
-    def _authorise(self, bearer: HTTPAuthorizationCredentials | None) -> None:
+    def _has_token(self, request: Request) -> bool:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        if self._settings.token is None or scheme.lower() != "bearer":
+            return False
+        return hmac.compare_digest(given.strip().encode("latin-1"), os.fsencode(self._settings.token))
+
+    def _authorise(self, request: Request) -> None:
+        if self._keys[0].kind == "reader":
+            raise Refusal(
+                "embedding is off: it needs a device key or the fleet key, and this server has a reader key",
+                403,
+            )
         if self._settings.token is None:
             raise Refusal("embedding is off: start the server with a secret in LUMAMARK_TOKEN", 403)
-        given = bearer.credentials.encode("latin-1") if bearer else b""
-        if not hmac.compare_digest(given, os.fsencode(self._settings.token)):
+        if not self._has_token(request):
             raise Refusal("embedding needs the server's token, as 'Authorization: Bearer TOKEN'", 401)
 
     async def _read(self, request: Request, job: str, with_marks: bool, **options: Any) -> Response:
         async with self._receive(request) as upload:
-            report = await self._run(job, upload.data, glimpse=self._listings is not None, **options)
-        if self._listings and report.results:
-            report = await run_in_threadpool(self._listings.check, report)
+            report = await self._run(job, upload.data, glimpse=self._store is not None, **options)
+        if self._store and report.results:
+            report = await using_records(report.against, self._store, self._keys)
+            report = report if self._has_token(request) else report.public()
         self._metrics.verdicts.labels(f"/v1/{job}", report.verdict.replace(" ", "_")).inc()
         return json_response(Outcome(upload.name, "read", report=report).verify_record(with_marks))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse
@@ -15,12 +16,14 @@ from lumamark.pipeline.pool import Pool
 from lumamark.server import schemas
 from lumamark.server.api import Api, json_response
 from lumamark.server.guard import Guard
-from lumamark.server.listings import Listings
 from lumamark.server.metrics import Metered, Metrics
 from lumamark.server.refusals import Refusal
 from lumamark.server.settings import Settings
 from lumamark.server.uploads import Uploads
 from lumamark.version import __version__
+
+if TYPE_CHECKING:
+    from lumamark.records.lookup import Store
 
 _STATIC = Path(__file__).parent / "static"
 _ERROR_HEADERS = {
@@ -31,7 +34,7 @@ _ERROR_HEADERS = {
 
 
 def build_app(
-    settings: Settings, pool: Pool, listings: Listings | None, host_names: frozenset[str] | None
+    settings: Settings, pool: Pool, store: Store | None, host_names: frozenset[str] | None
 ) -> ASGIApp:
     app = FastAPI(
         title="lumamark",
@@ -46,7 +49,7 @@ def build_app(
     )
     uploads = Uploads(settings.max_body_bytes, settings.upload_limit_s)
     metrics = Metrics(pool, uploads)
-    Api(settings, pool, uploads, metrics, listings).add_routes(app.router)
+    Api(settings, pool, uploads, metrics, store).add_routes(app.router)
 
     @app.get("/healthz", operation_id="health", responses={503: {"model": schemas.Problem}})
     async def health() -> dict[str, str]:

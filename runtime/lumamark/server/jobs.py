@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import time
+from dataclasses import asdict
 from typing import Any
 
 from lumamark.files import formats
+from lumamark.marking.read.checks import Checker, check_tag
 from lumamark.marking.read.frames import StreamReader
 from lumamark.pipeline.results import Mark, Report, Stamped
 from lumamark.pipeline.stamping import embed_bytes
@@ -20,17 +23,22 @@ SESSION_IDLE_S = 10
 
 
 class Jobs:
-    """Warm once it is made. `glimpse` asks for what a manifest's check needs, which is most of a report's bytes."""
+    """Warm once it is made. `glimpse` asks for what a record's check needs, which is most of a report's bytes."""
 
     def __init__(self, settings: WorkerSettings) -> None:
         self._settings, self._limit = settings, settings.max_megapixels * 10**6
         self.marker = settings.recipe.build()
         self._sessions: dict[str, tuple[float, StreamReader]] = {}  # the longest unused comes first
+        self._checker: Checker = check_tag
+        if settings.open_store and any(key.kind != "fleet" for key in self.marker.keys):
+            self._checker = settings.open_store().checker
         warm(self.marker, embedding=settings.embedding, seals=bool(settings.signers))
 
     def verify(self, data: bytes, **options: Any) -> Report:
         anchors = self._settings.trust_anchors
-        return verify_bytes(self.marker, data, trust_anchors=anchors, max_pixels=self._limit, **options)
+        return verify_bytes(
+            self.marker, data, trust_anchors=anchors, max_pixels=self._limit, checker=self._checker, **options
+        )
 
     def frames(self, data: bytes, session: str, glimpse: bool) -> Report:
         image, _ = formats.decode_for_reading(data, self._limit, max_pixels=self._limit)
@@ -43,6 +51,18 @@ class Jobs:
     def embed(self, data: bytes, **options: Any) -> Stamped:
         return embed_bytes(self.marker, data, max_pixels=self._limit, **options)
 
+    def records(self, data: bytes) -> dict[str, Any]:
+        """Add a stranger's lines to the registry, and say what became of them."""
+        registry: Any = self._settings.open_store and self._settings.open_store()
+        problems: list[dict[str, Any]] = []
+        tally = registry.add_lines(
+            io.BytesIO(data),
+            self.marker.keys,
+            lambda line, cause: problems.append({"line": line, "cause": cause}),
+        )
+        first = "line {line} {cause}".format(**problems[0]) if problems else None
+        return {**asdict(tally), "problems": problems, "error": first}
+
     def unseal(self, data: bytes) -> dict[str, Any]:
         """Answer as `lumamark unseal --json` does, for whichever known signer made the seal."""
         return judge_seal(
@@ -52,6 +72,8 @@ class Jobs:
     def _reader(self, session: str) -> StreamReader:
         now = time.monotonic()
         recent = {name: entry for name, entry in self._sessions.items() if now - entry[0] < SESSION_IDLE_S}
-        reader = recent.pop(session)[1] if session in recent else StreamReader(self.marker)
+        reader = (
+            recent.pop(session)[1] if session in recent else StreamReader(self.marker, checker=self._checker)
+        )
         self._sessions = dict([*recent.items(), (session, (now, reader))][-MAX_SESSIONS:])
         return reader

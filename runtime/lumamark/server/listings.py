@@ -1,67 +1,45 @@
-"""The server's manifest: checked on every read and, if the server stamps, added to."""
+"""The server's records, as the HTTP process uses them."""
 
 from __future__ import annotations
 
-import importlib
 import logging
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from lumamark.errors import FileError
-from lumamark.keys import Key
-from lumamark.pipeline.results import Report, Stamped
-from lumamark.provenance import Manifest
+from fastapi.concurrency import run_in_threadpool
+
+from lumamark.records.lines import StoreError
 from lumamark.server.refusals import Refusal
 
-log = logging.getLogger("lumamark.server")
+T = TypeVar("T")
+
+log = logging.getLogger("lumamark")
 
 
-class Listings:
-    """Its methods wait for the disk, so call them from a thread."""
+def warm_comparing() -> None:
+    """Compare a made-up picture with itself, so that no request waits for an import or a compiler."""
+    import numpy as np
 
-    def __init__(self, path: str, write: bool) -> None:
-        self._path, self._write = Path(path), write
-        self._lock = threading.Lock()
-        self._version = self._version_on_disk()
-        self._manifest = Manifest(path, write=write, wait=False)
-        importlib.import_module("lumamark.records.fingerprint")  # too slow for the first request
+    from lumamark.marking.result import Geometry, Result
+    from lumamark.pixels.luma import Luma
+    from lumamark.records.compare import compare
+    from lumamark.records.fingerprint import Glimpse
+    from lumamark.records.thumbnail import Thumbnail
 
-    def check(self, report: Report) -> Report:
-        """Add what the manifest says of each mark. Lines that another program has added since count too."""
-        with self._using():
-            checked = report.against(self._manifest)
-            if all(checked.listings) or self._write or (version := self._version_on_disk()) == self._version:
-                return checked
-            stale, self._manifest, self._version = self._manifest, Manifest(self._path), version
-            stale.close()
-            return report.against(self._manifest)
+    image = np.random.default_rng(0).integers(60, 200, (24, 24), np.uint8).repeat(16, 0).repeat(16, 1)
+    whole = Result(geometry=Geometry(), homography=np.eye(3), whole=True)
+    compare(Thumbnail.of(Luma.of_image(image)), Glimpse.of(image), whole)
 
-    def unused_id(self, key: Key) -> bytes:
-        with self._using():
-            return self._manifest.unused_id(key)
 
-    def add(self, source: bytes, stamped: Stamped) -> None:
-        """List a picture, with no name: one that a client chose has no place in the owner's records."""
-        with self._using():
-            self._manifest.add("-", "-", source, stamped)
+async def using_records(call: Callable[..., T], *arguments: Any) -> T:
+    """Call what may wait for a disk or a database."""
+    try:
+        return await run_in_threadpool(call, *arguments)
+    except StoreError as error:
+        raise unavailable(error) from error
 
-    def close(self) -> None:
-        self._manifest.close()
 
-    def _version_on_disk(self) -> tuple[int, int] | None:
-        try:
-            status = self._path.stat()
-        except OSError:
-            return None
-        return status.st_size, status.st_mtime_ns
-
-    @contextmanager
-    def _using(self) -> Iterator[None]:
-        try:
-            with self._lock:
-                yield
-        except FileError as error:
-            log.error("%s", error)
-            raise Refusal("the server cannot use its manifest; its log has the cause", 500) from error
+def unavailable(error: StoreError) -> Refusal:
+    """The cause names a file or a database, which is the operator's business."""
+    log.error("%s", error)
+    return Refusal("the server cannot use its manifest or registry; its log has the cause", 503)

@@ -11,7 +11,8 @@ import signal
 import socket
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, suppress
+from typing import TYPE_CHECKING
 
 import uvicorn
 import uvloop
@@ -21,29 +22,26 @@ from lumamark.errors import LumamarkError
 from lumamark.pipeline.pool import Pool
 from lumamark.server.app import build_app
 from lumamark.server.guard import host_names
-from lumamark.server.listings import Listings
+from lumamark.server.listings import warm_comparing
 from lumamark.server.settings import Settings
+
+if TYPE_CHECKING:
+    from lumamark.records.lookup import Store
 
 _KEEP_ALIVE_S = 75  # longer than a proxy usually keeps a connection, so that it never meets a closed one
 
 
-def run(settings: Settings, on_ready: Callable[[str], None]) -> None:
+def run(settings: Settings, store: Store | None, on_ready: Callable[[str], None]) -> None:
     """Serve until SIGTERM or SIGINT. `on_ready` is given the URL once requests are answered at full speed."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would put keys and pictures on the disk
     logging.basicConfig(format="lumamark: %(message)s")
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # its warnings quote the upload
-    with (
-        _bind(settings.host, settings.port) as listener,
-        closing(Listings(settings.manifest, write=settings.worker.embedding))
-        if settings.manifest
-        else nullcontext() as listings,
-        suppress(asyncio.CancelledError),
-    ):
-        uvloop.run(_serve(settings, listener, listings, on_ready))
+    with _bind(settings.host, settings.port) as listener, suppress(asyncio.CancelledError):
+        uvloop.run(_serve(settings, listener, store, on_ready))
 
 
 async def _serve(
-    settings: Settings, listener: socket.socket, listings: Listings | None, on_ready: Callable[[str], None]
+    settings: Settings, listener: socket.socket, store: Store | None, on_ready: Callable[[str], None]
 ) -> None:
     # While it serves, uvicorn takes these signals itself, and raises them again when it has finished.
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
@@ -55,7 +53,7 @@ async def _serve(
     threads = settings.worker.recipe.threads or 1
     pool = Pool(settings.worker.prepare, settings.workers, threads, settings.job_limit_s)
     config = uvicorn.Config(
-        build_app(settings, pool, listings, host_names(address, settings.allowed_hosts)),
+        build_app(settings, pool, store, host_names(address, settings.allowed_hosts)),
         http="httptools",
         ws="none",
         lifespan="off",
@@ -67,6 +65,8 @@ async def _serve(
         timeout_graceful_shutdown=settings.shutdown_limit_s,
     )
     with closing(pool):
+        if store:
+            warm_comparing()
         await asyncio.gather(*map(asyncio.wrap_future, pool.started))
         # By way of a thread, so that no request has to load AnyIO's backend.
         await run_in_threadpool(gc.freeze)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import Any, Literal, TypeVar
+from urllib.parse import parse_qs
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import Request
@@ -24,8 +25,19 @@ class Options(_Strict):
 
     @classmethod
     def of(cls: type[_Options], request: Request) -> _Options:
+        try:  # Starlette's own reading turns all bytes that are not UTF-8 into one character
+            query = parse_qs(request.scope["query_string"].decode(), keep_blank_values=True, errors="strict")
+        except UnicodeDecodeError:
+            raise Refusal(
+                "the URL's query is not UTF-8; give an ID of other bytes as `payload`, in hex"
+            ) from None
+        given: dict[str, Any] = {}
+        for name, values in query.items():
+            if len(values) > 1 and name != "field":
+                raise Refusal(f"{name}: takes one value, and is given {len(values)} times")
+            given[name] = values if name == "field" else values[0]
         try:
-            return cls.model_validate(dict(request.query_params))
+            return cls.model_validate(given)
         except ValidationError as error:
             problem = error.errors()[0]
             cause = "there is no such option" if problem["type"] == "extra_forbidden" else problem["msg"]
@@ -63,6 +75,7 @@ class EmbedOptions(Options):
     text: str | None = Field(None, description="The ID as text, at most 32 bytes of UTF-8.")
     format: Literal[FORMATS] | None = Field(None, description="Default: the upload's.")  # type: ignore[valid-type]
     quality: int | None = Field(None, ge=1, le=100, description="For lossy formats. Default: the upload's.")
+    field: list[str] = Field([], description="NAME=VALUE, for the record. Only title and author are public.")
 
 
 class Mark(_Strict):
@@ -77,14 +90,18 @@ class Mark(_Strict):
     track: int | None = Field(None, description="In a video with several tracks of pictures.")
     start_s: float | None = Field(None, description="With `all`, where in a video the mark starts.")
     end_s: float | None = None
-    manifest: Listing | None = Field(None, description="Present if the server has a manifest.")
+    manifest: Listing | None = Field(
+        None, description="Present if the server has records. Only the token gets `path` and private fields."
+    )
 
 
 class Verdict(Mark):
     """What `lumamark verify --json` prints."""
 
     path: str = Field(description='The name of a form\'s file, or "-".')
-    ok: bool = Field(description="A mark was found, and neither manifest speaks against it.")
+    ok: bool = Field(
+        description="A mark was found, and neither its record nor a C2PA manifest speaks against it."
+    )
     c2pa: Binding | None = None
     marks: list[Mark] | None = None
     error: None
@@ -101,11 +118,29 @@ class SealVerdict(_Strict):
     reason: str | None = None
 
 
+class RefusedLine(_Strict):
+    line: int
+    cause: str
+
+
+class Receipt(_Strict):
+    """What became of the uploaded lines."""
+
+    added: int
+    known: int = Field(description="Lines that the registry had already.")
+    refused: int
+    adopted: Literal[0]
+    revoked: int = Field(description="Lines, added or known, from a device that is revoked by now.")
+    problems: list[RefusedLine]
+    error: str | None = Field(description="The first of the problems.")
+
+
 class Info(_Strict):
     version: str
     key_ids: list[str]
     signers: list[str]
-    manifest: bool
+    manifest: bool = Field(description="Marks are judged by their records.")
+    registry: bool = Field(description="Those are in a registry, which takes uploads.")
     embedding: bool
     max_body_bytes: int
     max_megapixels: int
@@ -128,7 +163,11 @@ PICTURE_BODY = {
         },
     }
 }
+LINES_BODY = {"requestBody": {"required": True, "content": {"application/jsonl": {"schema": _BINARY}}}}
 PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Problem, "description": "The request or its picture cannot be used."},
-    503: {"model": Problem, "description": "Overloaded; try again after `Retry-After` seconds."},
+    503: {
+        "model": Problem,
+        "description": "Overloaded, or cut off from its records; try again after `Retry-After` seconds.",
+    },
 }

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import pkgutil
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from lumamark.cores import usable_cores
 from lumamark.marking.recipe import Recipe
 from lumamark.signing import PublicKey
+
+if TYPE_CHECKING:
+    from lumamark.records.lookup import Store
 
 _MAX_DEFAULT_WORKERS = 8  # each takes its own memory, and a container sees all the cores of its host
 
@@ -26,6 +31,7 @@ class WorkerSettings:
     embedding: bool
     signers: tuple[PublicKey, ...]
     trust_anchors: str | None = field(repr=False)
+    open_store: Callable[[], Store] | None = field(default=None, repr=False)
 
     def prepare(self) -> object:
         """Load the models, which only a worker does."""
@@ -43,7 +49,6 @@ class Settings:
     workers: int
     queue: int
     max_body_bytes: int
-    manifest: str | None
     token: str | None = field(repr=False)
     upload_limit_s: float = 120
     job_limit_s: float = 300

@@ -41,12 +41,14 @@ class Uploads:
         self.held_bytes = 0
 
     @asynccontextmanager
-    async def receive(self, request: Request) -> AsyncIterator[Upload]:
-        """Yield the request's picture, whose bytes count as held until the block ends."""
+    async def receive(self, request: Request, picture: bool = True) -> AsyncIterator[Upload]:
+        """Yield the request's picture, or other file, whose bytes count as held until the block ends."""
         self._check_size(int(request.headers.get("content-length", 0)))
         upload = Upload()
         try:
             await self._fill(upload, request)
+            if picture:
+                _check_picture(upload.data)
             yield upload
         finally:
             self.held_bytes -= upload.received_bytes
@@ -63,12 +65,6 @@ class Uploads:
             raise Refusal(f"the upload took more than {self._limit_s:g} seconds", 408) from None
         except ClientDisconnect:
             raise Refusal("the client left during its upload") from None
-        if not upload.data:
-            raise Refusal("no picture was sent: give its bytes as the body, or as a form's file")
-        try:
-            is_video(upload.data)
-        except FileError as error:
-            raise Refusal(str(error), 415) from None
 
     async def _chunks(self, upload: Upload, request: Request) -> AsyncGenerator[bytes, None]:
         async for chunk in request.stream():
@@ -82,6 +78,15 @@ class Uploads:
     def _check_size(self, size_bytes: int) -> None:
         if size_bytes > self._max_body_bytes:
             raise Refusal(f"the upload is past the limit of {self._max_body_bytes / 1e6:g} MB", 413)
+
+
+def _check_picture(data: bytes) -> None:
+    if not data:
+        raise Refusal("no picture was sent: give its bytes as the body, or as a form's file")
+    try:
+        is_video(data)
+    except FileError as error:
+        raise Refusal(str(error), 415) from None
 
 
 async def _form_file(headers: Headers, chunks: AsyncGenerator[bytes, None]) -> tuple[str, bytes]:

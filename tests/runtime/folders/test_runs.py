@@ -1,6 +1,10 @@
+import hashlib
+import json
 import os
 import subprocess
 import sys
+from contextlib import closing
+from pathlib import Path
 
 import psutil
 import pytest
@@ -63,6 +67,41 @@ def test_another_picture_under_an_old_name_is_not_taken_for_done(tmp_path):
     (forced,) = embed_folder(ONE, tmp_path / "in", tmp_path / "out", overwrite=True)
     assert [line["id"] for line in lines_of(tmp_path / "out")] == [first.payload.hex(), forced.payload.hex()]
     assert first.payload != forced.payload
+
+
+def test_an_output_that_is_not_the_stamped_file_is_not_taken_for_done(tmp_path):
+    write_tree(tmp_path / "in", 1)
+    (first,) = embed_folder(ONE, tmp_path / "in", tmp_path / "out")
+    stamped = first.output.read_bytes()
+    for other in (stamped[:-100], first.path.read_bytes()):
+        first.output.write_bytes(other)
+        (refused,) = embed_folder(ONE, tmp_path / "in", tmp_path / "out")
+        assert "not the file that was stamped" in str(refused.error)
+    (forced,) = embed_folder(ONE, tmp_path / "in", tmp_path / "out", overwrite=True, quality=80)
+    (kept,) = embed_folder(ONE, tmp_path / "in", tmp_path / "out")
+    assert (forced.payload, kept.payload, kept.status) == (first.payload, first.payload, "kept")
+    assert lines_of(tmp_path / "out")[-1]["sha256"] == hashlib.sha256(first.output.read_bytes()).hexdigest()
+    (refused,) = embed_folder(ONE, tmp_path / "in", tmp_path / "out", fields={"customer": "another"})
+    assert "already exists" in str(refused.error)
+
+
+def test_a_run_that_wrote_version_1_lines_resumes_by_the_mark(tmp_path):
+    write_tree(tmp_path / "in", 1)
+    (first,) = embed_folder(ONE, tmp_path / "in", tmp_path / "out")
+    released = json.loads((Path(__file__).parents[1] / "provenance/golden/manifest-v1.jsonl").read_text())
+    released |= {name: lines_of(tmp_path / "out")[0][name] for name in ("id", "path", "source_sha256")}
+    (tmp_path / "out" / "manifest.jsonl").write_text(json.dumps(released) + "\n")
+    assert statuses(embed_folder(ONE, tmp_path / "in", tmp_path / "out")) == {"000.jpg": "kept"}
+    first.output.write_bytes(first.path.read_bytes())
+    assert statuses(embed_folder(ONE, tmp_path / "in", tmp_path / "out")) == {"000.jpg": "failed"}
+
+
+def test_one_run_at_a_time_writes_a_folder(tmp_path):
+    write_tree(tmp_path / "in", 2)
+    with closing(embed_folder(ONE, tmp_path / "in", tmp_path / "out")) as first:
+        next(first)
+        with pytest.raises(FileError, match="another run"):
+            next(embed_folder(ONE, tmp_path / "in", tmp_path / "out"))
 
 
 def test_the_line_is_on_disk_before_the_file_is_begun(tmp_path, monkeypatch):

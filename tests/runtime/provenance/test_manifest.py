@@ -10,9 +10,10 @@ import pytest
 
 from lumamark import Key
 from lumamark.errors import FileError
-from lumamark.files import embed_bytes, verify_bytes
+from lumamark.files import embed_bytes, embed_file, verify_bytes
 from lumamark.pixels.luma import Luma
 from lumamark.provenance import Manifest
+from lumamark.records import Record
 from lumamark.records.fingerprint import take_fingerprint
 from lumamark_calibration import attacks
 from lumamark_calibration.suite import select
@@ -64,9 +65,9 @@ def test_an_id_without_a_line_is_unlisted():
 
 @pytest.mark.parametrize("level", [0, 128, 255])
 def test_a_blank_picture_matches_itself_and_no_photo(tmp_path, level):
-    blank = embed_bytes(marker(), saved(np.full((400, 600), level, np.uint8), "PNG"), PAYLOAD)
+    (tmp_path / "in.png").write_bytes(saved(np.full((400, 600), level, np.uint8), "PNG"))
     with Manifest(tmp_path / "m", write=True) as manifest:
-        manifest.add(tmp_path / "blank.png", "-", b"", blank)
+        blank = embed_file(marker(), tmp_path / "in.png", tmp_path / "blank.png", PAYLOAD, manifest=manifest)
     assert judge(np.asarray(opened(blank.data)), tmp_path / "m").status == "copy"
     assert judge(marked(), tmp_path / "m").status == "moved"
 
@@ -104,8 +105,8 @@ def test_a_line_cut_by_a_crash_does_not_spoil_the_next(tmp_path, tail):
     path.write_bytes(GOLDEN.read_bytes().rstrip() + tail)
     assert judge(marked(), path)
     with Manifest(path, write=True) as manifest:
-        manifest.add(tmp_path / "new \udcff.png", "-", b"", stamped())
-        assert manifest.line_for(tmp_path / "new \udcff.png")["id"] == PAYLOAD.hex()
+        manifest.add(Record.sign(marker().key, PAYLOAD, stamped().thumbnail, path="new \udcff.png"))
+        assert manifest.records_of(tmp_path / "new \udcff.png", marker().key)[0].payload == PAYLOAD
     assert [json.loads(line)["path"] for line in path.read_text().splitlines()] == [
         "coffee.png",
         "new \udcff.png",
@@ -119,13 +120,8 @@ def test_a_manifest_saved_by_a_windows_editor_reads(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [
-        (b"my notes", "line 1 is not from a lumamark manifest"),
-        (GOLDEN.read_bytes() + b'{"format": "lumamark-manifest", "version": 1}\n', "line 2 .* damaged"),
-        (GOLDEN.read_bytes().replace(b'"version": 1', b'"version": 2'), "a later lumamark"),
-        (GOLDEN.read_bytes().replace(b"\n", b"\r") * 2, "line 1 .* damaged"),
-    ],
-    ids=["other", "damaged", "later", "carriage-returns"],
+    [(b"my notes", "not a lumamark manifest"), (GOLDEN.read_bytes().replace(b"\n", b"\r") * 2, "end in CR")],
+    ids=["other", "carriage-returns"],
 )
 def test_another_file_is_refused_and_left_alone(tmp_path, content, cause):
     (tmp_path / "m").write_bytes(content)
@@ -135,21 +131,23 @@ def test_another_file_is_refused_and_left_alone(tmp_path, content, cause):
 
 
 @pytest.mark.parametrize(
-    "edit", [(b'"cells": "', b'"cells": "", "rest": "'), (b"[600,", b"[NaN,"), (b"[600,", b"[Infinity,")]
+    ("old", "new", "cause"),
+    [
+        (b'"id"', b'"ID"', "is damaged"),
+        (b'"version": 1', b'"version": 3', "needs a later lumamark"),
+        (b'"cells": "', b'"cells": "", "rest": "', "has a damaged thumbnail"),
+        (b"[600,", b"[NaN,", "is damaged"),
+        (b"[600,", b"[Infinity,", "is damaged"),
+    ],
 )
-def test_a_damaged_fingerprint_is_an_error_not_a_verdict(tmp_path, edit):
-    (tmp_path / "m").write_bytes(GOLDEN.read_bytes().replace(*edit))
-    with pytest.raises(FileError, match=r"fingerprint of coffee\.png is damaged"):
-        judge(marked(), tmp_path / "m")
-
-
-def test_only_one_writer_at_a_time(tmp_path):
-    with Manifest(tmp_path / "m", write=True), pytest.raises(FileError, match="another run"):
-        Manifest(tmp_path / "m", write=True, wait=False)
+def test_a_damaged_line_is_named_and_stops_nothing_else(tmp_path, caplog, old, new, cause):
+    (tmp_path / "m").write_bytes(GOLDEN.read_bytes() + GOLDEN.read_bytes().replace(old, new))
+    assert judge(marked(), tmp_path / "m").status == "copy"
+    assert caplog.messages == [f"{tmp_path / 'm'}: line 2 {cause}"]
 
 
 def test_a_random_id_that_is_taken_is_drawn_again(monkeypatch):
     draws = iter([PAYLOAD, b"under way", b"fresh"])
     monkeypatch.setattr(Key, "random_payload", lambda key: next(draws))
     with Manifest(GOLDEN) as manifest:
-        assert manifest.unused_id(Key.generate(), {b"under way"}) == b"fresh"
+        assert manifest.unused_id(Key.generate().for_device(0x01234567), {b"under way"}) == b"fresh"

@@ -2,6 +2,7 @@ import pytest
 
 from lumamark import SigningKey, files
 from lumamark.provenance import Manifest
+from lumamark.records import Registry
 from lumamark_calibration.bench.server.launching import serving
 from tests.runtime.server.support import KEY, PAYLOAD, TOKEN, marker, plain
 
@@ -16,8 +17,8 @@ def home(tmp_path_factory):
         signer.save(folder / f"{name}.key")
         signer.public_key.save(folder / f"{name}.key.pub")
     with Manifest(folder / "manifest.jsonl", write=True) as manifest:
-        stamped = files.embed_bytes(marker(), plain(), PAYLOAD)
-        manifest.add(folder / "coffee.jpg", folder / "original.jpg", plain(), stamped)
+        (folder / "original.jpg").write_bytes(plain())
+        files.embed_file(marker(), folder / "original.jpg", folder / "coffee.jpg", PAYLOAD, manifest=manifest)
     return folder
 
 
@@ -42,3 +43,18 @@ def small_server(home):
     options = ["--workers", 1, "--queue", 2, "--max-body-mb", 2, "--max-megapixels", 3]
     with serving(options, {"LUMAMARK_KEY": str(home / "fleet.key"), "LUMAMARK_TOKEN": ""}) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def kiosk_server(home):
+    """It has a reader key, a token, and a registry that starts empty."""
+    KEY.for_reader().save(home / "reader.key")
+    options = ["--key", home / "reader.key", "--registry", home / "fleet.db", "--create", "--workers", 1]
+    with serving(options, {"LUMAMARK_TOKEN": TOKEN}) as running:
+        yield running
+
+
+@pytest.fixture
+def kiosk_registry(kiosk_server, home):
+    with Registry(home / "fleet.db") as registry:
+        yield registry

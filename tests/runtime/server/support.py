@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from skimage import data
 
 from lumamark import Key, Marker, files
+from lumamark.records import Record
 from lumamark_calibration.bench.server.launching import Client, Request
 from lumamark_calibration.bench.server.pictures import encoded
 
@@ -41,6 +42,17 @@ def plain(name="coffee", format="jpeg"):
 @cache
 def marked(name="coffee", payload=PAYLOAD, format="jpeg"):
     return files.embed_bytes(marker(), plain(name, format), payload).data
+
+
+@cache
+def captured(device, name="coffee"):
+    """Return a device's picture, and the line of its record."""
+    key = KEY.for_device(device, "<b>North</b> gate")
+    stamped = files.embed_bytes(marker(), plain(name), key.random_payload())
+    fields = {"title": "Gate", "case": "secret"}
+    return stamped.data, Record.sign(
+        key, stamped.payload, stamped.thumbnail, fields, path="secret.jpg"
+    ).to_bytes()
 
 
 def post(server, target, body=b"", headers=()):

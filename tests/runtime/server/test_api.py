@@ -112,6 +112,7 @@ def test_info_and_health(server, small_server):
 def test_openapi_describes_bodies_and_the_token(server):
     paths = get(server, "/openapi.json").json()["paths"]
     posts = {path: methods["post"] for path, methods in paths.items() if "post" in methods}
+    assert "application/jsonl" in posts.pop("/v1/records")["requestBody"]["content"]
     assert set(posts) == {"/v1/verify", "/v1/embed", "/v1/unseal", "/v1/frames"}
     for path, operation in posts.items():
         assert {"image/jpeg", "multipart/form-data"} <= set(operation["requestBody"]["content"])

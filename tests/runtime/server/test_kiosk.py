@@ -1,5 +1,6 @@
 """The page in real Chromium, whose camera plays a file. LUMAMARK_SCREENSHOTS names a folder for pictures."""
 
+import json
 import os
 import re
 from contextlib import closing
@@ -17,8 +18,10 @@ from lumamark_calibration import attacks, scenes
 from lumamark_calibration.bench.server.pictures import encoded
 from tests.runtime.server.support import (
     BEARER,
+    KEY,
     OFFLINE_BROWSER,
     PAYLOAD,
+    captured,
     marked,
     marker,
     plain,
@@ -236,3 +239,23 @@ def test_files_without_a_mark_and_bad_files_are_explained(visit, small_server):
         expect(page.locator("#identity")).to_be_hidden()
     title(page).to_have_text("No mark found")
     shot(page, "nothing")
+
+
+def test_a_kiosk_with_a_reader_key_names_the_camera_and_nothing_private(visit, kiosk_server, kiosk_registry):
+    picture, line = captured(30)
+    post(kiosk_server, "/v1/records", line)
+    page = visit(server=kiosk_server)
+    choose(page, picture)
+    title(page).to_have_text("Mark found")
+    shot(page, "recorded")
+    for words in (
+        "Signed by <b>North</b> gate (device 30)",
+        f"Stamped on {json.loads(line)['time'][:10]} at",
+        "Title: Gate",
+    ):
+        expect(page.locator("#findings")).to_contain_text(words)
+    assert "secret" not in page.content()
+    kiosk_registry.withdraw(bytes.fromhex(json.loads(line)["id"]), KEY)
+    choose(page, picture)
+    title(page).to_have_text("Mark no longer trusted")
+    assert "North" not in page.content()

@@ -22,9 +22,7 @@ from lumamark.cli.serve import serve
 from lumamark.errors import LimitError
 from lumamark.marking.recipe import Recipe
 from lumamark.pipeline.pool import Pool
-from lumamark.provenance import Manifest
 from lumamark.server import jobs
-from lumamark.server.listings import Listings
 from lumamark.server.refusals import Refusal
 from lumamark.server.settings import WorkerSettings
 from lumamark.server.uploads import Uploads
@@ -36,7 +34,6 @@ from tests.runtime.server.support import (
     begin_post,
     get,
     marked,
-    marker,
     metric,
     plain,
     post,
@@ -137,17 +134,6 @@ def test_sessions_are_bounded_in_number_and_age(monkeypatch):
     )
     monkeypatch.setattr(jobs, "SESSION_IDLE_S", 0)
     assert work._reader("0") is not first
-
-
-def test_lines_added_to_a_manifest_after_the_start_count(tmp_path):
-    (path := tmp_path / "manifest.jsonl").touch()
-    stamped = files.embed_bytes(marker(), plain())
-    report = files.verify_bytes(marker(), stamped.data, glimpse=True)
-    with closing(Listings(str(path), write=False)) as listings:
-        assert listings.check(report).listings[0].status == "unlisted"
-        with Manifest(path, write=True) as manifest:
-            manifest.add("a.jpg", "b.jpg", plain(), stamped)
-        assert listings.check(report).listings[0].status == "copy"
 
 
 def kernels_first_used_after_warming(signer, requests):

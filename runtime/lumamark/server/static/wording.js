@@ -87,6 +87,10 @@ function headline(mark, seal) {
     return ["warning", "Mark on the wrong picture", "Its ID was given to another picture."];
   if (mark.manifest?.status === "unlisted")
     return ["warning", "Mark not on the list", "No picture is listed under its ID."];
+  if (mark.manifest?.status === "revoked")
+    return ["warning", "Mark no longer trusted", "Its owner has revoked the device, or withdrawn the picture."];
+  if (mark.manifest?.status === "unsure")
+    return ["nothing", "Mark found, copy unconfirmed", "This could not be compared with what was recorded."];
   if (mark.c2pa?.binding === "differs")
     return ["warning", "Credentials do not match", "The file names an ID that its pixels do not carry."];
   if (mark.found) return ["good", "Mark found", "This picture carries an ID."];
@@ -94,7 +98,7 @@ function headline(mark, seal) {
   return [
     "nothing",
     "No mark found",
-    "It was not stamped with this kiosk's keys, or this copy is too damaged to read.",
+    "This kiosk does not know it, or this copy is too damaged to read.",
   ];
 }
 
@@ -102,12 +106,24 @@ function* markFindings(mark, seal) {
   if (!mark.found) return;
   yield ["good", `The ID was made with key ${mark.key_id}.`];
   if (mark.manifest?.status === "copy") {
-    const original = mark.manifest.path === "-" ? "the picture" : `${mark.manifest.path}, the picture`;
-    yield ["good", `It is a copy of ${original} given this ID.`];
+    yield ["good", "It is a copy of the picture given this ID."];
+    yield* recordFindings(mark.manifest);
     if (!seal?.found) yield ["nothing", "Not proved: that its details are unedited."];
   } else if (!mark.manifest) {
     yield ["nothing", "Not proved: that this is the picture that was stamped, or that it is unedited."];
   }
+}
+
+/** Only for a copy: beside any other picture, a device's name would lend it trust. */
+function* recordFindings({ device, signer, time, fields }) {
+  const when = time.replace("T", " at ").replace("Z", " UTC");
+  const name = device?.name ? `${device.name} (device ${device.number})` : `device ${device?.number}`;
+  if (device) yield ["good", `Signed by ${name}.`];
+  yield signer === "device" || signer === "fleet"
+    ? ["good", `Stamped on ${when}, by the signer's clock.`]
+    : ["nothing", `Stamped on ${when}, says a record that its stamper did not sign.`];
+  if (fields.title) yield ["nothing", `Title: ${fields.title}`];
+  if (fields.author) yield ["nothing", `Author: ${fields.author}`];
 }
 
 function* credentialFindings(c2pa) {

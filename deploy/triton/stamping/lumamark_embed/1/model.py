@@ -1,4 +1,4 @@
-"""Triton loads the class of this name. LUMAMARK_KEY names the key files."""
+"""Triton loads the class of this name. LUMAMARK_KEY names the key files, and LUMAMARK_REGISTRY the records."""
 
 import os
 import sys
