@@ -12,22 +12,24 @@ import imagecodecs
 import numpy as np
 
 from lumamark.cores import codec_threads
-from lumamark.files import heif, heif_boxes
-from lumamark.files.heif_boxes import Container, Item
+from lumamark.files import av1, heif, heif_boxes
+from lumamark.files.heif_boxes import Container, Item, Property
 from lumamark.files.limits import check_pages, check_size, unsupported
 from lumamark.files.picture import Picture, turned
 
 _QUALITY = 80  # an AVIF file does not record the quality that made it
 _SPEED = 7
-_SEQUENCE_HEADER = 1
-# Before this version, the codec cannot be given colour codes; the container's override the stream's anyway.
-_TAKES_CODES = tuple(map(int, imagecodecs.__version__.split(".")[:2])) >= (2026, 3)
+# An older codec always takes the matrix of BT.601.
+_TAKES_MATRIX = tuple(map(int, imagecodecs.__version__.split(".")[:2])) >= (2026, 3)
 
 
 def decode(data: bytes, max_pixels: int) -> Picture:
     container = heif_boxes.read(data)
     heif.check_still(container)
     picture = _stored(container, container.primary, max_pixels)
+    tile = heif.coded_items(container, container.primary)[0]
+    if not tile.property(b"colr", b"nclx") and (codes := av1.colour_box(tile.data)):
+        tile.properties.append(Property(b"colr", codes))  # for a container that names none
     upright = replace(picture, pixels=turned(picture.pixels, picture.orientation), orientation=1)
     return heif.described(container, "avif", upright)
 
@@ -55,7 +57,7 @@ def _stored(container: Container, number: int, max_pixels: int) -> Picture:
     for each in (number, *alpha):
         tiles = heif.coded_items(container, each)
         for tile in tiles:
-            width, height = _coded_size(tile)  # which a small size in the container does not bound
+            width, height, _ = av1.header(tile.data)  # which a small size in the container does not bound
             check_size(width, height * len(tiles), max_pixels + max_pixels // 4)
     alone = heif_boxes.write(heif.alone(container, number))
     samples = imagecodecs.avif_decode(alone, numthreads=codec_threads())
@@ -73,57 +75,12 @@ def _cropped(pixels: np.ndarray, item: Item) -> np.ndarray:
     return np.ascontiguousarray(shown) if shown.shape[:2] == (height, width) and shown.size else pixels
 
 
-def _coded_size(tile: Item) -> tuple[int, int]:
-    """Return the largest frame that an AV1 stream's sequence header allows (section 5.5 of its standard)."""
-    data, place = tile.data, 0
-    while place < len(data):
-        kind, sized = data[place] >> 3 & 15, data[place] & 2
-        place += 1 + (data[place] >> 2 & 1)
-        length = 0 if sized else len(data)
-        for shift in range(0, 56 if sized else 0, 7):
-            length, place = length | (data[place] & 0x7F) << shift, place + 1
-            if data[place - 1] < 0x80:
-                break
-        if kind == _SEQUENCE_HEADER:
-            return _sequence_size(data[place : place + 512])
-        place += length
-    return heif.size_of(tile)
-
-
-def _sequence_size(header: bytes) -> tuple[int, int]:
-    bits = iter(np.unpackbits(np.frombuffer(header.ljust(512, b"\0"), np.uint8)).tolist())
-
-    def take(count: int) -> int:
-        return sum(next(bits, 1) << shift for shift in reversed(range(count)))
-
-    if take(5) & 1:  # the short header of a still picture
-        take(5)
-    else:
-        delay_bits = 0
-        if take(1):  # timing
-            if take(65) & 1:
-                take(next(zeros for zeros in range(4097) if take(1)))
-            if take(1):
-                delay_bits = take(5) + 1
-                take(42)
-        has_delays = take(1)
-        for _ in range(take(5) + 1):  # operating points
-            take(take(17) & 31 > 7)
-            if delay_bits and take(1):
-                take(2 * delay_bits + 1)
-            if has_delays and take(1):
-                take(4)
-    width_bits, height_bits = take(4) + 1, take(4) + 1
-    return take(width_bits) + 1, take(height_bits) + 1
-
-
 def default_quality(picture: Picture) -> int:
     return _QUALITY
 
 
 def encode(picture: Picture, quality: int | None) -> bytes:
     def code(samples: np.ndarray, coding: heif.Coding) -> Container:
-        codes = {"primaries": coding.primaries, "transfer": coding.transfer, "matrix": coding.matrix}
         data = imagecodecs.avif_encode(  # which codes alpha without loss
             samples,
             min(quality or _QUALITY, 99),  # 100 would be without loss, and so without subsampling
@@ -131,8 +88,11 @@ def encode(picture: Picture, quality: int | None) -> bytes:
             bitspersample=coding.bits,
             pixelformat=coding.chroma,
             numthreads=codec_threads(),
-            **(codes if _TAKES_CODES else {}),  # type: ignore[arg-type]
+            **({"matrix": coding.matrix} if _TAKES_MATRIX else {}),  # type: ignore[arg-type]
         )
-        return heif_boxes.read(bytes(data))
+        container = heif_boxes.read(bytes(data))
+        primary = container.items[container.primary]
+        primary.data = av1.with_colour(primary.data, coding.primaries, coding.transfer)
+        return container
 
     return heif.encode(picture, "avif", "444", code)

@@ -60,7 +60,7 @@ _UNSUPPORTED = {
 }
 _SIGNATURE_BYTES = 1032
 _LARGE_FILE_BYTES = 20_000_000
-_LEAST_SHRUNK_PIXELS = 16_000_000
+_VIEW_BYTES = 200_000_000
 # The libraries meet a damaged file's figures with every error that a wrong value can cause.
 _CODEC_ERRORS = (
     *(OSError, ValueError, SyntaxError, EOFError, LookupError, RuntimeError),
@@ -178,7 +178,7 @@ def views(data: bytes, least_pixels: int, *, max_pixels: int = MAX_PIXELS) -> It
             return
         for page, picture in module.frames(data, _limit(max_pixels)):
             width = picture.pixels.shape[1]
-            picture = _shrunk(picture, max(least_pixels, _LEAST_SHRUNK_PIXELS))
+            picture = _shrunk(picture, least_pixels)
             yield View(picture.upright(), width / picture.pixels.shape[1], page)
             del picture  # before the next is decoded
 
@@ -186,7 +186,8 @@ def views(data: bytes, least_pixels: int, *, max_pixels: int = MAX_PIXELS) -> It
 def _shrunk(picture: Picture, least_pixels: int) -> Picture:
     """Reduce a very large picture, since turning it or converting its inks would copy it."""
     height, width = picture.pixels.shape[:2]
-    factor = min(math.isqrt(height * width // least_pixels), height, width)
+    wanted = math.ceil(math.sqrt(picture.pixels.nbytes / _VIEW_BYTES))
+    factor = min(wanted, math.isqrt(height * width // least_pixels), height, width)
     if factor < 2:
         return picture
     import cv2

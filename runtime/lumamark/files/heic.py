@@ -40,7 +40,7 @@ def _upright(container: Container, number: int, max_pixels: int) -> Picture:
     heif.check_picture(container, number, b"hvc1", max_pixels)
     alone = heif_boxes.write(heif.alone(container, number))
     file = pillow_heif.open_heif(io.BytesIO(alone), convert_hdr_to_8bit=False, hdr_to_16bit=False)
-    picture = heif.stretched(container, number, np.asarray(file))
+    picture = heif.stretched(container, number, np.array(file))  # a view would outlive its memory
     return picture.with_pixels(unpremultiplied(picture.pixels)) if file.premultiplied_alpha else picture
 
 

@@ -147,11 +147,6 @@ def _colour_box(container: Container, number: int, kinds: tuple[bytes, ...]) -> 
     return next((box[4:] for box in boxes if box), None)
 
 
-def is_limited_range(container: Container, number: int) -> bool:
-    codes = _colour_box(container, number, (b"nclx",))
-    return codes is not None and not codes[6] & 0x80
-
-
 def orientation_of(item: Item) -> int:
     """Return the EXIF orientation that an item's turns and mirrors come to."""
     corners = np.arange(4).reshape(2, 2)

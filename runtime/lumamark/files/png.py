@@ -42,7 +42,9 @@ _KEYWORDS = {
 _LAYOUT = slice(24, 26)
 _INTERLACE = 28
 _ADAM7 = ((0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1))
-_COMPRESSION = 4  # twice as fast as zlib's usual 6, and 2% larger
+_COMPRESSION = 5
+_BAND_BYTES = 1 << 20
+_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by the number of channels
 _INCHES_PER_METRE = 100 / exif.CM_PER_INCH
 _LIGHT_STEPS_PER_NIT = 10_000
 _MOST_NAMED = 8
@@ -236,8 +238,9 @@ def encode(picture: Picture, quality: int | None) -> bytes:
     source = (
         picture.encoding if picture.format == "png" and picture.encoding else _Encoding([], {}, b"", False)
     )
-    pixels = picture.pixels
-    plain = _interlaced(pixels) if source.interlaced else _plain(pixels, _COMPRESSION)
+    height, width = picture.pixels.shape[:2]
+    layout = bytes([8 * picture.pixels.itemsize, _COLOUR_TYPES[picture.channels]])
+    header = _chunk(b"IHDR", struct.pack(">II2s3B", width, height, layout, 0, 0, source.interlaced))
     changed = {
         name: value for name, value in picture.metadata().items() if value != source.metadata.get(name)
     }
@@ -247,30 +250,35 @@ def encode(picture: Picture, quality: int | None) -> bytes:
     others += [
         chunk
         for kind, name, chunk in source.chunks
-        if name not in changed and (source.layout == plain[_LAYOUT] or kind not in _LAYOUT_CHUNKS)
+        if name not in changed and (source.layout == layout or kind not in _LAYOUT_CHUNKS)
     ]
-    header, *rest = (chunk for kind, chunk in _chunks(plain) if kind in _PIXEL_CHUNKS)
-    return b"".join([_SIGNATURE, header, *others, *rest])
+    pixels = _pixel_chunks(picture.pixels, source.interlaced)
+    return b"".join([_SIGNATURE, header, *others, *pixels, _chunk(b"IEND", b"")])
 
 
-def _plain(pixels: np.ndarray, level: int) -> bytes:
-    # The codec's own guess at the size is too small for a narrow picture that does not compress.
-    room = pixels.nbytes + pixels.nbytes // 100 + 2 * len(pixels) + 4096
-    return imagecodecs.png_encode(packed(pixels), level, filter=imagecodecs.PNG.FILTER.PAETH, out=room)  # type: ignore[return-value]
+def _filtered(pixels: np.ndarray) -> Iterator[bytes]:
+    """Yield the filtered rows. libpng makes them, but neither interlaces here nor compresses as fast as libdeflate."""
+    step = max(2, _BAND_BYTES // pixels[0].nbytes)
+    for top in range(0, len(pixels), step):
+        band = packed(pixels[max(0, top - 1) : top + step])  # a row is filtered against the one above it
+        room = band.nbytes + band.nbytes // 100 + len(band) + 4096
+        stored = imagecodecs.png_encode(band, 0, filter=imagecodecs.PNG.FILTER.PAETH, out=room)
+        rows = zlib.decompress(
+            b"".join(chunk[8:-4] for kind, chunk in _chunks(bytes(stored)) if kind == b"IDAT")
+        )
+        yield rows[len(rows) // len(band) :] if top else rows
 
 
-def _interlaced(pixels: np.ndarray) -> bytes:
-    """The codec does not interlace, but each pass is filtered as a picture of its own would be."""
-    packer, stream, layout = zlib.compressobj(_COMPRESSION), [], b""
-    for top, left, down, across in _ADAM7:
+def _pixel_chunks(pixels: np.ndarray, interlaced: bool) -> Iterator[bytes]:
+    rows = bytearray()
+    for top, left, down, across in _ADAM7 if interlaced else [(0, 0, 1, 1)]:
         if (part := pixels[top::down, left::across]).size:
-            plain = _plain(part, 0)
-            rows = zlib.decompress(b"".join(chunk[8:-4] for kind, chunk in _chunks(plain) if kind == b"IDAT"))
-            stream.append(packer.compress(rows))
-            layout = plain[_LAYOUT]
-    header = struct.pack(">II2s3B", pixels.shape[1], pixels.shape[0], layout, 0, 0, 1)
-    body = [_chunk(b"IDAT", part) for part in (*stream, packer.flush()) if part]
-    return b"".join([_SIGNATURE, _chunk(b"IHDR", header), *body, _chunk(b"IEND", b"")])
+            for band in _filtered(part):
+                rows += band
+    stream = imagecodecs.deflate_encode(rows, _COMPRESSION)
+    del rows
+    for start in range(0, len(stream), _BAND_BYTES):
+        yield _chunk(b"IDAT", bytes(stream[start : start + _BAND_BYTES]))
 
 
 def _written(name: str, value: Any) -> Iterator[bytes]:

@@ -53,7 +53,7 @@ _RAW = (32803, 34892)  # a sensor's mosaic, and its values before any colour pro
 _REDUCED, _MASK = 1, 4
 _PREMULTIPLIED, _ALPHA = 1, 2
 _STRIP_BYTES = 1 << 18
-_DEFLATE_LEVEL = 5
+_DEFLATE_LEVEL = 6
 
 
 @dataclass(frozen=True)
@@ -167,20 +167,21 @@ def _check_page(data: bytes, page: tifffile.TiffPage, max_pixels: int) -> None:
         raise unsupported(f"a TIFF of {page.imagedepth} slices and {page.samplesperpixel} channels")
     if page.compression not in (*_FAX, _OLD_JPEG) and page.compression not in tifffile.TIFF.DECOMPRESSORS:
         raise unsupported(f"a TIFF with the compression {name(page.compression)}")
-    pixel_bytes = page.samplesperpixel * (1 + (np.max(page.bitspersample) > 8))
-    # A strip or tile is decoded beside the picture, and a tile may be the larger.
-    share = math.prod(page.chunks) * codec_threads() / max(1, page.size)
-    plain = (
-        page.photometric in (_GREY, _RGB, _CMYK) and page.bitspersample in (8, 16) and page.planarconfig == 1
-    )
-    copies = 1 + (min(share, max(1, share / codec_threads())) if share > 0.1 else 0)
-    copies += (
-        0 if plain and page.extrasamples in ((), (_ALPHA,)) else 3 if page.photometric == _PALETTE else 1.5
-    )
-    check_size(page.imagewidth, page.imagelength, max_pixels, float(pixel_bytes * copies))
+    check_size(page.imagewidth, page.imagelength, max_pixels, _bytes_per_pixel(page))
     ends = [start + length for start, length in zip(page.dataoffsets, page.databytecounts, strict=False)]
     if len(ends) < math.prod(page.chunked) or max(ends) > len(data):
         raise ValueError("the file ends early")
+
+
+def _bytes_per_pixel(page: tifffile.TiffPage) -> float:
+    """Estimate what decoding holds: the samples, and either the strips or tiles in hand or a rearranged copy."""
+    in_hand = min(codec_threads(), math.prod(page.chunked)) * math.prod(page.chunks) / page.size
+    in_hand = 0 if page.is_contiguous or in_hand < 0.1 else in_hand
+    plain = (
+        page.photometric in (_GREY, _RGB, _CMYK) and page.bitspersample in (8, 16) and page.planarconfig == 1
+    )
+    copies = 0 if plain and page.extrasamples in ((), (_ALPHA,)) else 3 if page.photometric == _PALETTE else 1
+    return page.samplesperpixel * (2 if np.max(page.bitspersample) > 8 else 1) * (1 + max(in_hand, copies))
 
 
 def _picture(data: bytes, page: tifffile.TiffPage, max_pixels: int) -> Picture:

@@ -159,7 +159,7 @@ def test_a_heics_gain_map_and_orientation_are_kept_in_heic_and_named_elsewhere()
     written, notes = rewritten(data)
     before, after = (pillow_heif.open_heif(io.BytesIO(each)) for each in (data, written))
     assert (notes, after.size, after.info["exif"]) == ((), before.size, before.info["exif"])
-    maps = [np.asarray(file.get_aux_image(file.info["aux"][name][0])) for file in (before, after)]
+    maps = [np.array(file.get_aux_image(file.info["aux"][name][0])) for file in (before, after)]
     np.testing.assert_array_equal(*maps)
     assert "left out its HDR gain map" in rewritten(data, "avif")[1]
 
@@ -253,7 +253,7 @@ def test_a_sensors_values_in_16_bits_are_marked_against_their_own_range(bits, fo
 
 def test_a_sensors_values_are_not_rounded_away():
     with pytest.raises(InputError, match=r"12-bit data in 16-bit samples.*write PNG or TIFF"):
-        embed_bytes(marker(), tiff(small() * np.uint16(16)), format="jpeg")
+        embed_bytes(marker(), tiff(small().astype(np.uint16) * 16), format="jpeg")
 
 
 def test_exif_too_large_for_a_jpeg_loses_only_its_largest_tag():
@@ -280,7 +280,7 @@ UNSUPPORTED = {
     "32 bits": lambda: tiff(GREY.astype(np.uint32)),
     "CIELAB": lambda: tiff(SCENE, photometric="cielab"),
     "inks other than CMYK": lambda: tiff(INKS, photometric="separated", extratags=[(332, "H", 1, 2)]),
-    "12 bits": lambda: imagecodecs.jpeg8_encode(SCENE * np.uint16(16), bitspersample=12),
+    "12 bits": lambda: PLAIN.replace(b"\xff\xc0\0\x11\x08", b"\xff\xc1\0\x11\x0c"),
     "lossless JPEG": lambda: imagecodecs.jpeg8_encode(SCENE, lossless=True),
     "JPEG-LS": lambda: imagecodecs.jpegls_encode(SCENE),
     "hierarchical": lambda: jpeg_coded_as(0xC5),
@@ -341,3 +341,13 @@ def test_a_long_arithmetic_coded_jpeg_is_read():
     data = saved(photo(), "JPEG", quality=98)
     coded = kinds.through(data, ".jpg", "jpegtran", "-arithmetic", "-outfile", "out.jpg", "in.jpg")
     np.testing.assert_array_equal(decode_image(coded).pixels, opened(data))
+
+
+def test_an_avif_whose_container_names_no_colour_space_has_its_streams():
+    data = KINDS["pq.avif"]().replace(b"colrnclx", b"freenclx")
+    assert decode_image(data).look() == {"colour space": "9 16 full"}
+
+
+def test_a_png_of_many_bands_keeps_every_sample():
+    pixels = np.random.default_rng(0).integers(256, size=(900, 1000, 3), dtype=np.uint8)
+    np.testing.assert_array_equal(opened(encode_image(Picture(pixels), "png")), pixels)

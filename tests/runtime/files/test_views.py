@@ -166,7 +166,7 @@ def test_compressed_metadata_has_a_limit_and_a_reader_never_inflates_it():
 
 
 def test_a_very_large_picture_is_reduced_before_it_is_turned(monkeypatch):
-    monkeypatch.setattr(formats, "_LEAST_SHRUNK_PIXELS", 1)
+    monkeypatch.setattr(formats, "_VIEW_BYTES", 1)
     (view,) = formats.views(saved(photo(), "PNG", exif=turning(6)), 50_000)
     assert (view.pixels.shape, view.reduction) == ((300, 200, 3), 2)
 
