@@ -79,7 +79,11 @@ def verify(triton, image):
 
 def test_it_reads_what_the_library_stamped_and_nothing_in_an_original(triton):
     assert verify(triton, marked())["payload"] == PAYLOAD.hex()
-    assert verify(triton, plain()) == files.verify_bytes(marker(), plain()).record()
+    assert verify(triton, plain()) == {
+        "path": "-",
+        **files.verify_bytes(marker(), plain()).record(),
+        "error": None,
+    }
 
 
 @pytest.mark.parametrize("given", [{}, {"PAYLOAD": b"\0id\0"}])
