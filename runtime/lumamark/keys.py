@@ -154,6 +154,15 @@ class Key:
             return self.fleet_signer("derives the authority").public_key
         return PublicKey(self._authority) if self._authority else None
 
+    def checked_authority(self) -> PublicKey:
+        """Return `authority`, or refuse a key that cannot check signatures."""
+        if self.authority is None:
+            raise InputError(
+                f"the key of device {self.device} is from before signed records, and cannot use a registry; "
+                "issue it again with `lumamark keygen --device`"
+            )
+        return self.authority
+
     def fleet_signer(self, does: str) -> SigningKey:
         """Return the fleet's authority, or refuse another kind of key by saying what only the fleet key `does`."""
         if self.kind != "fleet" or self.signer is None:

@@ -50,9 +50,8 @@ def add(location: str, manifests: tuple[str, ...], keys: tuple[Key, ...], as_jso
     Any key of the fleet checks signatures. The fleet key also adopts unsigned lines, and so vouches for them.
     A line that is refused is named and stops nothing else; the exit status is then 2.
     """
-    from lumamark.records.registry import check_authority
-
-    check_authority(keys)
+    for key in keys:  # before a registry is made
+        key.checked_authority()
     with _opened(location, create=True) as store:
         _add_each(manifests, lambda path: store.add_manifest(path, keys), as_json)
 
@@ -129,6 +128,10 @@ def revoke(location: str, device: int, since: datetime | None, keys: tuple[Key, 
     fleet = _fleet_key(keys, "revokes a device")
     with _opened(location) as store:
         since_us = store.revoke(device, fleet, since)
+        if not any(store.entries(fleet, device=device)):
+            warn(
+                f"{store.name} has no record of device {device} of fleet {fleet.id}; is that the one you meant?"
+            )
     click.echo(f"device {device}: revoked for records received from {time_of(since_us)} on")
 
 
@@ -145,8 +148,8 @@ def withdraw(
     if not (payload := _one_id(id_hex, payload_hex, text)):
         raise click.UsageError("give the ID to withdraw")
     with _opened(location) as store:
-        if not store.has_id(payload):
-            raise InputError(f"{store.name}: has no record of {payload.hex()}")
+        if not any(store.entries(fleet, payload=payload)):
+            raise InputError(f"{store.name}: has no record of {payload.hex()} under key {fleet.id}")
         store.withdraw(payload, fleet)
     click.echo(f"{payload.hex()}: withdrawn")
 
@@ -189,9 +192,9 @@ def show(
                 warn(f"{store.name}: no such record")
                 sys.exit(EXIT_NOT_FOUND)
             return
-        for revocation in (each for key in keys for each in store.revocations(key)):
-            key_id, kind, what = revocation.subject.split("/")
-            since = time_of(revocation.since_us) if kind == "device" else None
+        for name, since_us in (each for key in keys for each in store.revocations(key).items()):
+            key_id, kind, what = name.split("/")
+            since = time_of(since_us or 0) if kind == "device" else None
             said = (
                 f"device {what}: revoked for records received from {since} on"
                 if since

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from lumamark.errors import needs_extra
 from lumamark.records.lines import StoreError
@@ -120,7 +120,7 @@ class Database(ABC):
             self.execute(statement)
         return create
 
-    def fail(self, cause: str) -> Any:
+    def fail(self, cause: str) -> NoReturn:
         raise RegistryError(f"{self.name}: {' '.join(cause.split())}") from None
 
     def close(self) -> None:
@@ -195,7 +195,7 @@ class _PostgreSQL(Database):
 
     def __init__(self, url: str) -> None:
         super().__init__()
-        self.name = re.sub(r"(?<=://)(.*@)?([^?]*).*", r"\2", url, flags=re.DOTALL)
+        self.name = "the registry's URL"
         if not url.startswith(("postgresql://", "postgres://")):
             self.fail("a registry is a SQLite file's path, or a postgresql:// URL")
         with needs_extra("postgres"):
@@ -206,7 +206,8 @@ class _PostgreSQL(Database):
             if "@" in f"{given.get('host')}{given.get('port')}{given.get('dbname')}":
                 raise ValueError("part of the password")
         except (psycopg.Error, ValueError):  # their messages may quote the password
-            self.fail("the URL is malformed; write a password's special characters as %XX")
+            self.fail("malformed; write a password's special characters as %XX")
+        self.name = f"postgresql://{given.get('host', '')}/{given.get('dbname', '')}"
         patience = {
             "connect_timeout": _CONNECT_S,
             "tcp_user_timeout": 1000 * _WAIT_S,

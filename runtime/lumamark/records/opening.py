@@ -27,9 +27,10 @@ def open_store(
     if manifests and registry is not None:
         raise InputError("give manifests or a registry, not both; `lumamark registry add` adds a manifest")
     if registry is not None:
-        from lumamark.records.registry import Registry, check_authority
+        from lumamark.records.registry import Registry
 
-        check_authority(keys)
+        for key in keys:
+            key.checked_authority()
         with Registry(registry, create=write, on_problem=on_problem) as store:
             yield store
     elif manifests:

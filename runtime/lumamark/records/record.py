@@ -105,8 +105,7 @@ class Record:
         if is_unsigned(line):
             raise RecordError("is unsigned, and only the fleet key adopts such a line")
         record = cls._shaped(line, key)
-        signer = key.authority
-        assert signer is not None
+        signer = key.checked_authority()
         if certificate := record.certificate:
             if not _certifies(signer, certificate):
                 raise RecordError("has a certificate that the fleet did not issue")

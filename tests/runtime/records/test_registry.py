@@ -14,8 +14,7 @@ import pytest
 
 from lumamark import Key, LumamarkError
 from lumamark.pixels.luma import Luma
-from lumamark.records import Record, Registry, RegistryError
-from lumamark.records import registry as registry_module
+from lumamark.records import Record, Registry, RegistryError, intake
 from lumamark.records.record import PRIVATE
 from lumamark.records.thumbnail import Thumbnail
 from tests.runtime.files.samples import PAYLOAD, photo, with_moved_mark
@@ -121,7 +120,7 @@ def test_a_theft_that_is_noticed_late(registry):
 
 
 def test_a_revoked_device_cannot_fill_the_registry(registry, monkeypatch):
-    monkeypatch.setattr(registry_module, "MAX_LATE_RECORDS", 2)
+    monkeypatch.setattr(intake, "MAX_LATE_RECORDS", 2)
     assert offer(registry, *(record() for _ in range(3)))[0].added == 3
     registry.revoke(7, FLEET)
     assert offer(registry, *(record() for _ in range(3)))[1] == {3: "is from device 7, which is revoked"}
