@@ -9,9 +9,9 @@ import numpy as np
 
 from lumamark.errors import InputError, needs_extra
 from lumamark.files import read_image
-from lumamark.files.formats import EXTENSIONS
-from lumamark.files.picture import to_8_bits
 from lumamark.folders.tree import is_taken, walk
+from lumamark.media.images.formats import EXTENSIONS
+from lumamark.media.images.picture import to_8_bits
 from lumamark_calibration import attacks
 
 _TRAINING_SHORT_SIDE = 576

@@ -27,8 +27,8 @@ def to_logo(picture: np.ndarray, height: int, width: int) -> np.ndarray:
 
 def read_logo(path: StrPath, height: int, width: int) -> np.ndarray:
     """Reduce a picture file to a logo, turned the way a viewer shows it."""
-    from lumamark.files import read_image
-    from lumamark.files.picture import turned
+    from lumamark.media.images.formats import read_image
+    from lumamark.media.images.picture import turned
 
     picture = read_image(path)
     pixels = picture.colour() if picture.cmyk else picture.pixels

@@ -79,6 +79,14 @@ def read_file(path: StrPath, limit_bytes: int, what: str, *, replaceable: bool =
     return data
 
 
+def cache_folder() -> Path:
+    """Return where engines and CUDA kernels are kept."""
+    if chosen := os.environ.get("LUMAMARK_CACHE"):
+        return Path(chosen)
+    # Unlike Path.home, this does not raise for a container's user who has no home.
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "lumamark")  # noqa: PTH111
+
+
 def read_stream(file: BinaryIO, limit_bytes: int) -> bytes | None:
     """Return the rest of a file or a pipe, or None if that is past the limit."""
     size = 0

@@ -1,10 +1,12 @@
 """What the package needs from its surroundings, and what it must do without."""
 
 import ast
+import graphlib
 import os
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -21,27 +23,16 @@ assert marker.verify(marker.embed(numpy.full((256, 256), 90, "uint8"), b"id", ch
 """
 
 
-# No part of the runtime imports one from a later row.
-LAYERS = [
-    {"pixels", "marking", "backends", "gpu", "rdh", "audio"},
-    {"files", "provenance", "records", "logo"},
-    {"folders", "video"},
-    {"server", "reports"},
-    {"cli"},
-]
-
-
-def imported_modules(folder):
-    for path in [*(ROOT / folder).rglob("*.py"), *ROOT.glob(f"{folder}.py")]:
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def imported_packages(folder):
-    return {module.split(".")[0] for module in imported_modules(folder)}
+    return {module.split(".")[0] for path in (ROOT / folder).rglob("*.py") for module in imports_of(path)}
 
 
 def test_imports_run_one_way():
@@ -50,15 +41,49 @@ def test_imports_run_one_way():
     assert "lumamark_calibration" in imported_packages("export")
 
 
-def test_the_runtime_imports_only_downwards():
-    parts = {path.parent.name for path in (ROOT / "runtime/lumamark").glob("*/__init__.py")}
-    assert parts | {"logo"} == set().union(*LAYERS)
-    for height, layer in enumerate(LAYERS):
-        for part in layer:
-            modules = imported_modules(f"runtime/lumamark/{part}")
-            used = {module.split(".")[1] for module in modules if module.startswith("lumamark.")}
-            assert used, part
-            assert not used & set().union(*LAYERS[height + 1 :]), part
+@cache
+def runtime_graph():
+    """Each module's imports of the others, also those within functions and those only for types."""
+    paths = (ROOT / "runtime").rglob("*.py")
+    names = {".".join(path.relative_to(ROOT / "runtime").with_suffix("").parts): path for path in paths}
+    modules = {name.removesuffix(".__init__"): path for name, path in names.items()}
+    return {
+        module: {name if name in modules else name.rpartition(".")[0] for name in imports_of(path)}
+        & set(modules)
+        for module, path in modules.items()
+    }
+
+
+@pytest.mark.parametrize("depth", [2, 3, 4])
+def test_the_runtime_has_no_cycle_among_parts_or_modules(depth):
+    def part(module):
+        return ".".join(module.split(".")[:depth])
+
+    sorter = graphlib.TopologicalSorter()
+    for module, imported in runtime_graph().items():
+        sorter.add(part(module), *{part(name) for name in imported} - {part(module)})
+    assert len(list(sorter.static_order())) > 20
+
+
+@pytest.mark.parametrize(
+    ("part", "unknown"),
+    [
+        ("marking.format", ("marking.stamp", "marking.read", "backends")),
+        ("marking.stamp", ("marking.read",)),
+        ("marking.read", ("marking.stamp",)),
+        ("marking", ("records", "media", "pipeline")),
+        ("media", ("marking", "records", "pipeline")),
+        ("records", ("pipeline",)),
+        ("pipeline", ("folders", "server", "cli")),
+    ],
+)
+def test_a_part_knows_nothing_of_these(part, unknown):
+    graph = runtime_graph()
+    reached = {module for module in graph if f"{module}.".startswith(f"lumamark.{part}.")}
+    assert reached
+    while more := set().union(*map(graph.get, reached)) - reached:
+        reached |= more
+    assert not [module for module in reached if module.removeprefix("lumamark.").startswith(unknown)]
 
 
 def without(packages, program, *arguments):

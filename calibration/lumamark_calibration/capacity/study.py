@@ -11,7 +11,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from lumamark.errors import InputError, naming
-from lumamark.video.source import Source, open_source
+from lumamark.media.video.source import Source, open_source
 from lumamark_calibration.capacity import channel
 from lumamark_calibration.capacity.attacks import Pairs, attacked
 from lumamark_calibration.capacity.mixture import Mixture

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from lumamark.backends.card import Card
 from lumamark.errors import FileError
-from lumamark.storage import read_file, write_file
+from lumamark.storage import cache_folder, read_file, write_file
 
 _LIMIT_BYTES = 1 << 31
 
@@ -25,13 +24,6 @@ class Entry:
     @property
     def is_faster(self) -> bool:
         return self.gpu_ms < self.cpu_ms
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("LUMAMARK_CACHE"):
-        return Path(chosen)
-    # Unlike Path.home, this does not raise for a container's user who has no home.
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "lumamark")  # noqa: PTH111
 
 
 def path_of(card: Card, name: str, facts: str) -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lumamark.backends import Network, engine_cache
+from lumamark.backends import engine_cache
 from lumamark.backends.card import Card
 from lumamark.backends.engine_builder import load_tensorrt
 from lumamark.backends.engine_cache import Entry
@@ -98,5 +98,5 @@ def _check(card: Card, network: EngineNetwork, on_cpu: OnnxNetwork, size: Size) 
         )
 
 
-def _best_ms(network: Network, inputs: list[np.ndarray]) -> float:
+def _best_ms(network: EngineNetwork | OnnxNetwork, inputs: list[np.ndarray]) -> float:
     return 1000 * min(timeit.repeat(lambda: network(*inputs), number=1, repeat=3))

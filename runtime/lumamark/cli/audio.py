@@ -214,8 +214,9 @@ def _sentence(clip: Path, certificate: Path | None, match: Match) -> str:
 
 
 def _write_logos(match: Match, signed: Path | None, extracted: Path | None, certificate: Path) -> None:
-    from lumamark.files import Picture, formats
     from lumamark.logo import to_picture
+    from lumamark.media.images import formats
+    from lumamark.media.images.picture import Picture
 
     if match.extracted is None or match.mark is None or isinstance(match.mark, bytes):
         raise InputError("this certificate's mark is bytes, so there is no logo to write")

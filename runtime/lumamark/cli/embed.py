@@ -21,10 +21,10 @@ from lumamark.records.fields import parse_fields
 
 if TYPE_CHECKING:
     from lumamark.folders import Workers
+    from lumamark.media.video.source import Progress
     from lumamark.pipeline.results import Outcome
     from lumamark.pipeline.stamping import Order
     from lumamark.provenance import Credentials
-    from lumamark.video.source import Progress
 
 
 @click.command()
@@ -69,7 +69,7 @@ def embed(keys: tuple[Key, ...], model: str, backend: str, strength: float, **gi
 
     source, output, manifest, encoding = given["source"], given["output"], given["manifest"], None
     if any(given[name] is not None for name in ("codec", "crf", "preset")):
-        from lumamark.video.encoding import Encoding
+        from lumamark.media.video.encoding import Encoding
 
         encoding = Encoding(given["codec"], given["crf"], given["preset"])
     payload = parse_payload(given["payload_hex"], given["text"])

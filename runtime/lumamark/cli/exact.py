@@ -16,23 +16,23 @@ from lumamark.storage import check_target, write_file
 if TYPE_CHECKING:
     import numpy as np
 
-    from lumamark.files import Picture
+    from lumamark.media.images.picture import Picture
 
 
 def read_for(source: Path, output: Path | None, force: bool) -> Picture:
     """Read a picture, but first refuse an output that could not keep its exact pixels."""
-    from lumamark import files
+    from lumamark.media.images import formats
 
-    if output and not files.is_lossless(output):
+    if output and not formats.is_lossless(output):
         raise InputError(f"{output}: this format is lossy, and would change pixels; write .png or .tif")
     if output:
         check_target(output, force, source)
-    return files.read_image(source)
+    return formats.read_image(source)
 
 
 def fitted(picture: Picture, output: Path) -> Picture:
     """Return a picture as `output` will hold it. Its pixels stay the same."""
-    from lumamark.files import formats
+    from lumamark.media.images import formats
 
     with naming(output):
         return formats.converted(picture, formats.format_for(output))
@@ -40,7 +40,7 @@ def fitted(picture: Picture, output: Path) -> Picture:
 
 def write_pixels(output: Path, picture: Picture, pixels: np.ndarray, force: bool, *sources: Path) -> None:
     """Write `pixels` with the metadata of `picture`, and say what of it is converted or left out."""
-    from lumamark.files import formats
+    from lumamark.media.images import formats
 
     picture, format = fitted(picture, output), formats.format_for(output)
     with naming(output):

@@ -44,12 +44,13 @@ def hide(
     force: bool,
 ) -> None:
     """Hide data in a picture, reversibly. The data is not encrypted."""
-    from lumamark import files, rdh
+    from lumamark import rdh
+    from lumamark.media.images import formats
 
     if only_capacity:
         if output or data_file or text is not None:
             raise click.UsageError("--capacity hides nothing, so it takes no -o, --data or --text")
-        click.echo(f"{printable(source)}: can hold {rdh.capacity(files.read_image(source).pixels):,} bytes")
+        click.echo(f"{printable(source)}: can hold {rdh.capacity(formats.read_image(source).pixels):,} bytes")
         return
     if output is None or (data_file is None) == (text is None):
         raise click.UsageError("give -o OUTPUT and either --data FILE or --text TEXT; or --capacity alone")

@@ -57,8 +57,8 @@ def embed(
     force: bool,
 ) -> None:
     """Hide a logo, stretched to one pixel for each 16x16 of INPUT, and read it back."""
-    from lumamark.files import formats
     from lumamark.logo import read_logo
+    from lumamark.media.images import formats
 
     check_target(output, force, source, logo_file)
     format = formats.format_for(output)
@@ -98,8 +98,9 @@ def extract(source: Path, output: Path, key_file: Path, model: str, backend: str
 
     A logo has no tag: an unmarked picture, or another key or model, gives noise.
     """
-    from lumamark.files import Picture, formats
     from lumamark.logo import to_picture
+    from lumamark.media.images import formats
+    from lumamark.media.images.picture import Picture
 
     check_target(output, force, source)
     format = formats.format_for(output)

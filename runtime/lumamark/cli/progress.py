@@ -13,15 +13,15 @@ from lumamark.errors import InputError, LimitError
 from lumamark.storage import read_stream
 
 if TYPE_CHECKING:
+    from lumamark.media.video.source import Progress
     from lumamark.pipeline.results import Outcome
-    from lumamark.video.source import Progress
 
 STREAM = "-"
 
 
 def read_standard_input() -> bytes:
     """Return the file that is piped in."""
-    from lumamark.files.formats import MAX_FILE_BYTES
+    from lumamark.media.images.formats import MAX_FILE_BYTES
 
     if sys.stdin.isatty():
         raise InputError("'-' reads a file from standard input, and that is a terminal")

@@ -24,11 +24,11 @@ from lumamark.records.lines import StoreError
 from lumamark.storage import Inputs, StrPath, check_target
 
 if TYPE_CHECKING:
+    from lumamark.media.video.encoding import Encoding
+    from lumamark.media.video.source import Progress
     from lumamark.provenance import Credentials
     from lumamark.records import Manifest, Record
     from lumamark.records.lookup import Store
-    from lumamark.video.encoding import Encoding
-    from lumamark.video.source import Progress
 
 MANIFEST_NAME = "manifest.jsonl"
 

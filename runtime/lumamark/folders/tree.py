@@ -7,8 +7,8 @@ from collections.abc import Container, Iterator
 from pathlib import Path
 
 from lumamark.errors import FileError
-from lumamark.files.formats import EXTENSIONS, READABLE_EXTENSIONS
-from lumamark.video import containers
+from lumamark.media.images.formats import EXTENSIONS, READABLE_EXTENSIONS
+from lumamark.media.video import containers
 
 STAMPABLE = frozenset({*EXTENSIONS, *containers.CONTAINERS})
 READABLE = READABLE_EXTENSIONS | containers.EXTENSIONS

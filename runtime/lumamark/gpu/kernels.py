@@ -13,13 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lumamark.backends.engine_cache import cache_folder
 from lumamark.errors import FileError, ModelError
 from lumamark.gpu.device import Gpu, Lane, UnavailableError, open_gpu
 from lumamark.gpu.frames import Frame
 from lumamark.pixels.kernels import RESIDUAL_LIMIT, RESIDUAL_STEPS
 from lumamark.pixels.luma import Coding, Shape, Taps, dither
-from lumamark.storage import read_file, write_file
+from lumamark.storage import cache_folder, read_file, write_file
 
 Launch = Callable[[], None]  # queues a kernel whose arguments are already on the GPU
 

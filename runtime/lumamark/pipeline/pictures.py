@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from lumamark.files import formats
-from lumamark.files.picture import MAX_JPEG_GROWTH
 from lumamark.marking.inputs import MIN_EMBED_SIDE, check_size
 from lumamark.marking.marker import Marker
 from lumamark.marking.read.report import mapped
 from lumamark.marking.rule import RoundTrip, stamp_checked
+from lumamark.media.images import formats
+from lumamark.media.images.picture import MAX_JPEG_GROWTH
 from lumamark.pipeline.results import Mark, Stamped
 from lumamark.pixels.luma import Luma
 from lumamark.pixels.plane import affine

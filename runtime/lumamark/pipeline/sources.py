@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from lumamark.errors import FileError
-from lumamark.files import formats
+from lumamark.media.images import formats
+from lumamark.media.video import containers
 from lumamark.storage import StrPath, note_input
-from lumamark.video import containers
 
 Source = bytes | Path
 

@@ -9,21 +9,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lumamark.errors import InputError, naming
-from lumamark.files import formats
-from lumamark.files.picture import C2PA_PART, MAX_PIXELS
+from lumamark.media.images import formats
+from lumamark.media.images.picture import C2PA_PART, MAX_PIXELS
+from lumamark.media.video import containers
 from lumamark.pipeline.results import Stamped
 from lumamark.pipeline.sources import STREAM, Source, head_of, is_video, load, name_of, sha256_of
 from lumamark.records.fields import check_fields
 from lumamark.storage import STANDARD_INPUT, StrPath, atomic_output, check_target, write_file
-from lumamark.video import containers
 
 if TYPE_CHECKING:
     from lumamark.keys import Key
     from lumamark.marking.marker import Marker
+    from lumamark.media.video.encoding import Encoding
+    from lumamark.media.video.source import Progress
     from lumamark.provenance.credentials import Credentials
     from lumamark.records.lookup import Store
-    from lumamark.video.encoding import Encoding
-    from lumamark.video.source import Progress
 
 
 def embed_bytes(

@@ -6,9 +6,9 @@ import itertools
 from typing import TYPE_CHECKING, Any
 
 from lumamark.errors import naming
-from lumamark.files import formats
-from lumamark.files.picture import MAX_PIXELS
 from lumamark.marking.result import Result, Span, Trace
+from lumamark.media.images import formats
+from lumamark.media.images.picture import MAX_PIXELS
 from lumamark.pipeline.results import Report
 from lumamark.pipeline.sources import Source, is_video, load, sha256_of
 from lumamark.provenance.binding import read_binding
@@ -16,8 +16,8 @@ from lumamark.storage import StrPath
 
 if TYPE_CHECKING:
     from lumamark.marking.marker import Marker
+    from lumamark.media.video.source import Progress
     from lumamark.records.lookup import Store
-    from lumamark.video.source import Progress
 
 
 def verify_bytes(

@@ -15,13 +15,13 @@ from lumamark.marking.read.spans import Sample, find_spans
 from lumamark.marking.result import Result, Trace
 from lumamark.marking.rule import RoundTrip, stamp_checked
 from lumamark.marking.stamp import StreamWriter
+from lumamark.media.video import containers
+from lumamark.media.video.encoding import Encoding
+from lumamark.media.video.planes import bit_depth_of, grey, is_limited_range, luma_plane
+from lumamark.media.video.source import Progress, open_source
+from lumamark.media.video.transcoding import transcode
 from lumamark.pipeline.results import Mark, Stamped
 from lumamark.pipeline.sources import Source
-from lumamark.video import containers
-from lumamark.video.encoding import Encoding
-from lumamark.video.planes import bit_depth_of, grey, is_limited_range, luma_plane
-from lumamark.video.source import Progress, open_source
-from lumamark.video.transcoding import transcode
 
 _SCREENING_SHARE = 0.1  # of the way, before progress starts again for the stamp itself
 

@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 
 from lumamark.errors import EmbedError, MissingExtraError
-from lumamark.files import formats
-from lumamark.files.picture import Picture
 from lumamark.marking.marker import Marker
 from lumamark.marking.read.checks import check_tag
 from lumamark.marking.stamp import Stamper
+from lumamark.media.images import formats
+from lumamark.media.images.picture import Picture
 from lumamark.pipeline.stamping import embed_bytes
 from lumamark.pipeline.verifying import verify_bytes
 from lumamark.pixels.luma import Luma

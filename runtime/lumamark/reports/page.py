@@ -17,7 +17,7 @@ import numpy as np
 from markupsafe import Markup
 from PIL import Image
 
-from lumamark.files.picture import to_8_bits
+from lumamark.media.images.picture import to_8_bits
 from lumamark.version import __version__
 
 _SHOWN_PIXELS = 1200 * 900

@@ -7,9 +7,9 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from lumamark.files import formats
 from lumamark.marking.read.checks import Checker, check_tag
 from lumamark.marking.read.frames import StreamReader
+from lumamark.media.images import formats
 from lumamark.pipeline.results import Mark, Report, Stamped
 from lumamark.pipeline.stamping import embed_bytes
 from lumamark.pipeline.verifying import verify_bytes

@@ -8,8 +8,8 @@ from urllib.parse import parse_qs
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import Request
 
-from lumamark.files.formats import FORMATS
 from lumamark.marking.result import Geometry, Region
+from lumamark.media.images.formats import FORMATS
 from lumamark.provenance import Binding, Listing
 from lumamark.server.refusals import Refusal
 

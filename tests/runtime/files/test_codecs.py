@@ -10,8 +10,8 @@ from PIL import Image, ImageOps, PngImagePlugin
 
 from lumamark.errors import FileError, InputError, LimitError, LumamarkError
 from lumamark.files import Picture, decode_image, encode_image, is_lossless, read_image, write_image
-from lumamark.files.formats import FORMATS
-from lumamark.files.picture import turned
+from lumamark.media.images.formats import FORMATS
+from lumamark.media.images.picture import turned
 from tests.runtime.files.samples import ICC, XMP, exif, opened, png_header, saved, small
 
 pillow_heif.register_heif_opener()
@@ -191,7 +191,7 @@ def test_an_oversized_picture_is_refused_from_its_header(tmp_path, monkeypatch):
     with (tmp_path / "large.png").open("wb") as file:
         file.write(png_header(20000, 20000))
         file.truncate(500_000_000)
-    monkeypatch.delattr("lumamark.files.formats.read_file")
+    monkeypatch.delattr("lumamark.media.images.formats.read_file")
     with pytest.raises(LimitError, match=r"large\.png"):
         read_image(tmp_path / "large.png")
 

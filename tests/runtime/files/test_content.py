@@ -18,11 +18,9 @@ from lumamark.files import (
     decode_image,
     embed_bytes,
     encode_image,
-    formats,
-    heif,
-    heif_boxes,
     verify_bytes,
 )
+from lumamark.media.images import formats, heif, heif_boxes
 from tests.runtime.files import kinds
 from tests.runtime.files.kinds import ALPHA, GAIN_MAP_XMP, GREY, INKS, KINDS, SCENE, VIDEO, tiff
 from tests.runtime.files.samples import PAYLOAD, marker, opened, photo, saved, small

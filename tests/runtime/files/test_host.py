@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from lumamark.files import Picture, encode_image
-from lumamark.files.formats import FORMATS
+from lumamark.media.images.formats import FORMATS
 from tests.runtime.files.kinds import SCENE, tiff, turning, with_chunks
 from tests.runtime.files.samples import saved, small
 
@@ -15,7 +15,7 @@ USE = """
 import pathlib, sys
 
 def use(path):
-    from lumamark.files import formats
+    from lumamark.media.images import formats
     data = pathlib.Path(path).read_bytes()
     shapes = [view.pixels.shape for view in formats.views(data, 10**6)]
     if not path.endswith("pdf"):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from lumamark.errors import InputError
-from lumamark.files import formats
+from lumamark.media.images import formats
 from tests.runtime.files import viewers
 from tests.runtime.files.kinds import KINDS, WORDS
 from tests.runtime.files.samples import PAYLOAD, marker

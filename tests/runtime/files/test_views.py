@@ -12,8 +12,9 @@ import tifffile
 from PIL import Image
 
 from lumamark.errors import FileError, InputError, LimitError
-from lumamark.files import Picture, decode_image, embed_bytes, encode_image, formats, verify_bytes
-from lumamark.files.animation import SAMPLED_FRAMES
+from lumamark.files import Picture, decode_image, embed_bytes, encode_image, verify_bytes
+from lumamark.media.images import formats
+from lumamark.media.images.animation import SAMPLED_FRAMES
 from tests.runtime.files.kinds import GREY, SCENE, avif, magick, through, tiff, turning, with_chunks
 from tests.runtime.files.samples import PAYLOAD, marker, photo, saved
 

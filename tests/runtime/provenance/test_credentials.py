@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from lumamark import Key, Marker
 from lumamark.errors import KeyFileError
 from lumamark.files import Picture, embed_file, encode_image, verify_bytes
-from lumamark.files.formats import FORMATS
+from lumamark.media.images.formats import FORMATS
 from lumamark.provenance import Credentials
 from lumamark.provenance.binding import read_binding
 from tests.runtime.files.samples import PAYLOAD, marker, saved, small

@@ -10,8 +10,8 @@ import pytest
 
 from lumamark import Key, Marker
 from lumamark.errors import AlreadyMarkedError, EmbedError, FileError, InputError
+from lumamark.media.video.planes import luma_plane
 from lumamark.video import Encoding, StreamWriter, embed_file, list_spans, verify_file
-from lumamark.video.planes import luma_plane
 from tests.runtime.video.footage import PAYLOAD, marker, pan, write_clip
 
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs the ffmpeg program")

@@ -20,9 +20,10 @@ import skimage.data
 from PIL import Image
 
 from lumamark.errors import FileError, InputError
-from lumamark.video import Encoding, containers
-from lumamark.video.source import open_source
-from lumamark.video.transcoding import transcode
+from lumamark.media.video import containers
+from lumamark.media.video.source import open_source
+from lumamark.media.video.transcoding import transcode
+from lumamark.video import Encoding
 from tests.runtime.files.samples import ICC
 
 pytestmark = pytest.mark.skipif(
@@ -287,7 +288,7 @@ def test_a_profile_a_crop_and_a_camcorders_data_are_kept(tmp_path, parts):
 
 
 def test_importing_changes_no_setting():
-    program = "import os, lumamark.video.transcoding; print('SVT_LOG' in os.environ)"
+    program = "import os, lumamark.media.video.transcoding; print('SVT_LOG' in os.environ)"
     assert run("env", "-u", "SVT_LOG", sys.executable, "-c", program) == b"False\n"
 
 

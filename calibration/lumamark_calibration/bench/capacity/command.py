@@ -66,7 +66,7 @@ def _timed(clips: tuple[Path, ...], attack: str, frames: int) -> str:
     import av
     import numpy as np
 
-    from lumamark.video.source import open_source
+    from lumamark.media.video.source import open_source
     from lumamark_calibration.capacity.study import Settings, study
 
     pictures: list[np.ndarray] = []

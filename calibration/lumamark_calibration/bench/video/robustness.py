@@ -18,9 +18,9 @@ from lumamark.marking.marker import Marker
 from lumamark.marking.read.frames import StreamReader
 from lumamark.marking.read.spans import Sample
 from lumamark.marking.stamp.stream import StreamWriter
+from lumamark.media.video.planes import is_limited_range, luma_plane
+from lumamark.media.video.source import open_source
 from lumamark.pipeline.videos import samples
-from lumamark.video.planes import is_limited_range, luma_plane
-from lumamark.video.source import open_source
 from lumamark_calibration.metrics import ssimulacra2
 
 WINDOW_S = 3

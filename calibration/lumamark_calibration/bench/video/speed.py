@@ -14,12 +14,12 @@ import numpy as np
 
 from lumamark.marking.marker import Marker
 from lumamark.marking.stamp.stream import StreamWriter
+from lumamark.media.video.encoding import Encoding
+from lumamark.media.video.planes import luma_plane
+from lumamark.media.video.source import open_source
+from lumamark.media.video.transcoding import transcode
 from lumamark.pixels.frames import FrameFormat
 from lumamark.video import embed_file, verify_file
-from lumamark.video.encoding import Encoding
-from lumamark.video.planes import luma_plane
-from lumamark.video.source import open_source
-from lumamark.video.transcoding import transcode
 from lumamark_calibration.bench.report import median_ms
 
 _BUFFERS = 8

@@ -20,8 +20,6 @@ BIT_SIDE = 16  # a picture carries one bit for each square of this side
 Window = tuple[slice, slice]
 LumaSource = Callable[[Window], np.ndarray]  # gives that part of a picture as float32, 0 to 255
 
-_VERSION = 1
-
 
 @dataclass(frozen=True)
 class _Geometry:
@@ -40,10 +38,6 @@ class GridNetworks:
     def __init__(self, card: Card, backend: str = "auto", threads: int | None = None) -> None:
         if card.model not in _GEOMETRIES:
             raise ModelError(f"a bit grid needs the model {' or '.join(_GEOMETRIES)}, not {card.model!r}")
-        if (version := card.setting("version")) != _VERSION:
-            raise ModelError(
-                f"{card.path}: version {version!r} of {card.model}; this lumamark runs {_VERSION}"
-            )
         self.card, self._options = card, (backend, threads)
         self._geometry = _GEOMETRIES[card.model]
         self.cell = self._geometry.cell

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lumamark.errors import InputError
-from lumamark.files import colour, embedded, exif, ifd, xmp
-from lumamark.files.picture import GAIN_PART, VIDEO_PART, Picture, to_8_bits, turned
+from lumamark.media.images import colour, embedded, exif, ifd, xmp
+from lumamark.media.images.picture import GAIN_PART, VIDEO_PART, Picture, to_8_bits, turned
 
 _JPEG_EXIF_BYTES = 65527
 _MOST_LOST_BITS = 3  # of data with spare bits, that a lossy format may round away beside its usual loss

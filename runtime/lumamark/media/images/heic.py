@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from lumamark.errors import needs_extra
-from lumamark.files import heif, heif_boxes
-from lumamark.files.heif_boxes import Container, Link, Property
-from lumamark.files.limits import check_pages
-from lumamark.files.picture import Picture, unpremultiplied
+from lumamark.media.images import heif, heif_boxes
+from lumamark.media.images.heif_boxes import Container, Link, Property
+from lumamark.media.images.limits import check_pages
+from lumamark.media.images.picture import Picture, unpremultiplied
 
 with needs_extra("heic"):
     import pillow_heif

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from PIL.BmpImagePlugin import BmpImageFile
 
-from lumamark.files import animation
-from lumamark.files.limits import check_size
-from lumamark.files.picture import Picture
+from lumamark.media.images import animation
+from lumamark.media.images.limits import check_size
+from lumamark.media.images.picture import Picture
 
 _FILE_HEADER_BYTES = 14
 _BYTES_PER_PIXEL = 12  # Pillow's image, and two copies on the way to an array

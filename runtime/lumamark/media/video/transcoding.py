@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from lumamark.errors import EmbedError, FileError, InputError, naming, needs_extra
-from lumamark.video import copying
-from lumamark.video.containers import MP4_FAMILY
-from lumamark.video.encoding import Encoding
-from lumamark.video.look import Look
-from lumamark.video.source import Origin, Progress, Source, is_footage, named, open_source
-from lumamark.video.track import ShapeChangeError, Stamp, Track
+from lumamark.media.video import copying
+from lumamark.media.video.containers import MP4_FAMILY
+from lumamark.media.video.encoding import Encoding
+from lumamark.media.video.look import Look
+from lumamark.media.video.source import Origin, Progress, Source, is_footage, named, open_source
+from lumamark.media.video.track import ShapeChangeError, Stamp, Track
 
 with needs_extra("video"):
     import av

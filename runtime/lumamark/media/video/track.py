@@ -8,10 +8,10 @@ from fractions import Fraction
 from typing import Any
 
 from lumamark.errors import InputError, needs_extra
-from lumamark.video.containers import MP4_FAMILY
-from lumamark.video.encoding import CODECS, COLOUR_TAGS, Encoding, choose_codec, configure
-from lumamark.video.look import Look
-from lumamark.video.planes import bit_depth_of, has_alpha, is_limited_range
+from lumamark.media.video.containers import MP4_FAMILY
+from lumamark.media.video.encoding import CODECS, COLOUR_TAGS, Encoding, choose_codec, configure
+from lumamark.media.video.look import Look
+from lumamark.media.video.planes import bit_depth_of, has_alpha, is_limited_range
 
 with needs_extra("video"):
     import av

@@ -20,10 +20,10 @@ from types import ModuleType
 import numpy as np
 
 from lumamark.errors import FileError, InputError, LumamarkError, naming
-from lumamark.files import conversion
-from lumamark.files import picture as picture_module
-from lumamark.files.limits import MAX_PIXELS, check_size, unsupported
-from lumamark.files.picture import Picture
+from lumamark.media.images import conversion
+from lumamark.media.images import picture as picture_module
+from lumamark.media.images.limits import MAX_PIXELS, check_size, unsupported
+from lumamark.media.images.picture import Picture
 from lumamark.storage import StrPath, read_file, write_file
 
 MAX_FILE_BYTES = 2_000_000_000
@@ -79,7 +79,7 @@ class View:
 
 def codec(format: str) -> ModuleType:
     """Import a format's module on first use: a JPEG should not pay for loading the other codecs."""
-    return importlib.import_module(f"lumamark.files.{format}")
+    return importlib.import_module(f"lumamark.media.images.{format}")
 
 
 def _limit(max_pixels: int) -> int:

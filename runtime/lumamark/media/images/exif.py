@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fractions import Fraction
 
-from lumamark.files import ifd
+from lumamark.media.images import ifd
 
 PREFIX = b"Exif\0\0"
 ORIENTATION = 274

@@ -11,8 +11,8 @@ from contextlib import closing
 import numpy as np
 
 from lumamark.errors import FileError, needs_extra
-from lumamark.files.limits import check_pages, check_size
-from lumamark.files.picture import Picture
+from lumamark.media.images.limits import check_pages, check_size
+from lumamark.media.images.picture import Picture
 
 with needs_extra("pdf"):
     import pypdfium2 as pdfium

@@ -12,10 +12,10 @@ from typing import Any
 import imagecodecs
 import numpy as np
 
-from lumamark.files import colour, embedded, exif, logs, photoshop
-from lumamark.files.conversion import HOLDS
-from lumamark.files.limits import MAX_INFLATED_BYTES, check_single, check_size, inflated, unsupported
-from lumamark.files.picture import C2PA_PART, GAIN_PART, TRAILER_PART, ColourSpace, Picture, packed
+from lumamark.media.images import colour, embedded, exif, logs, photoshop
+from lumamark.media.images.conversion import HOLDS
+from lumamark.media.images.limits import MAX_INFLATED_BYTES, check_single, check_size, inflated, unsupported
+from lumamark.media.images.picture import C2PA_PART, GAIN_PART, TRAILER_PART, ColourSpace, Picture, packed
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PIXEL_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND"}
@@ -113,7 +113,7 @@ def frames(data: bytes, max_pixels: int) -> Iterator[tuple[int | None, Picture]]
     if _frame_count(chunks) > 1:
         from PIL.PngImagePlugin import PngImageFile
 
-        from lumamark.files import animation
+        from lumamark.media.images import animation
 
         yield from animation.sample(
             PngImageFile(io.BytesIO(_only(chunks, {*_STORAGE_CHUNKS, b"eXIf"}))), max_pixels

@@ -12,9 +12,9 @@ import numpy as np
 from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
 
-from lumamark.files import exif, jpeg_segments
-from lumamark.files.limits import check_pages, check_size
-from lumamark.files.picture import MAX_JPEG_GROWTH, Picture
+from lumamark.media.images import exif, jpeg_segments
+from lumamark.media.images.limits import check_pages, check_size
+from lumamark.media.images.picture import MAX_JPEG_GROWTH, Picture
 
 _QUALITY = 92  # for a picture that was no JPEG before
 _STANDARD_LUMA_SUM = 3688  # of the luminance table in Annex K of the standard, which is quality 50

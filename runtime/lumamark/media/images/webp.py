@@ -10,9 +10,9 @@ import imagecodecs
 import numpy as np
 from PIL import Image, WebPImagePlugin
 
-from lumamark.files import animation, exif
-from lumamark.files.limits import check_single, check_size
-from lumamark.files.picture import C2PA_PART, TRAILER_PART, Picture
+from lumamark.media.images import animation, exif
+from lumamark.media.images.limits import check_single, check_size
+from lumamark.media.images.picture import C2PA_PART, TRAILER_PART, Picture
 
 _QUALITY = 90  # a WebP file does not record the quality that made it
 _LOSSLESS_EFFORT = 30

@@ -16,9 +16,9 @@ import tifffile
 
 from lumamark.cores import codec_threads
 from lumamark.errors import FileError
-from lumamark.files import embedded, exif, ifd, logs, photoshop
-from lumamark.files.limits import MAX_PAGES, check_pages, check_single, check_size, unsupported
-from lumamark.files.picture import C2PA_PART, ExtraChannels, Picture, rescaled, unpremultiplied
+from lumamark.media.images import embedded, exif, ifd, logs, photoshop
+from lumamark.media.images.limits import MAX_PAGES, check_pages, check_single, check_size, unsupported
+from lumamark.media.images.picture import C2PA_PART, ExtraChannels, Picture, rescaled, unpremultiplied
 
 _WIDTH, _HEIGHT, _BITS, _COMPRESSION, _PHOTOMETRIC = 256, 257, 258, 259, 262
 _STRIP_OFFSETS, _SAMPLES, _STRIP_ROWS, _STRIP_SIZES, _PLANAR = 273, 277, 278, 279, 284

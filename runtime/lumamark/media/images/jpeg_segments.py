@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from lumamark.files import embedded, exif, jpeg_trailer, photoshop, xmp
-from lumamark.files.limits import unsupported
-from lumamark.files.picture import C2PA_PART, Picture
+from lumamark.media.images import embedded, exif, jpeg_trailer, photoshop, xmp
+from lumamark.media.images.limits import unsupported
+from lumamark.media.images.picture import C2PA_PART, Picture
 
 _START = b"\xff\xd8"
 _APP0, _APP1, _APP2, _APP11, _APP13, _APP14, _COMMENT = 0xE0, 0xE1, 0xE2, 0xEB, 0xED, 0xEE, 0xFE

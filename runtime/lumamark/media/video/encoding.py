@@ -9,8 +9,8 @@ from numbers import Integral
 from typing import Any
 
 from lumamark.errors import InputError, needs_extra
-from lumamark.video.look import Look
-from lumamark.video.planes import has_alpha, planar_formats
+from lumamark.media.video.look import Look
+from lumamark.media.video.planes import has_alpha, planar_formats
 
 with needs_extra("video"):
     import av

@@ -11,9 +11,9 @@ from PIL import Image
 from PIL.GifImagePlugin import GifImageFile
 
 from lumamark.errors import LimitError
-from lumamark.files import animation
-from lumamark.files.limits import check_single, check_size
-from lumamark.files.picture import Picture
+from lumamark.media.images import animation
+from lumamark.media.images.limits import check_single, check_size
+from lumamark.media.images.picture import Picture
 
 _PARTS = {b"\x0bXMP DataXMP": "its XMP", b"\x0bICCRGBG1012": "its ICC profile"}
 

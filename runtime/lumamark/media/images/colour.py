@@ -7,7 +7,7 @@ import struct
 import numpy as np
 
 from lumamark.errors import InputError
-from lumamark.files.picture import ColourSpace, by_bands
+from lumamark.media.images.picture import ColourSpace, by_bands
 
 BT709, UNSPECIFIED, SRGB, PQ, HLG = 1, 2, 13, 16, 18
 _D65, _ILLUMINANT_C, _P3 = (0.3127, 0.3290), (0.310, 0.316), (0.680, 0.320, 0.265, 0.690, 0.150, 0.060)

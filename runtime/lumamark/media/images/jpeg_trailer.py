@@ -9,10 +9,10 @@ import re
 import struct
 from dataclasses import dataclass
 
-from lumamark.files import embedded, ifd
-from lumamark.files.embedded import Found
-from lumamark.files.limits import check_single
-from lumamark.files.picture import DEPTH_PART, GAIN_PART, TRAILER_PART, VIDEO_PART
+from lumamark.media.images import embedded, ifd
+from lumamark.media.images.embedded import Found
+from lumamark.media.images.limits import check_single
+from lumamark.media.images.picture import DEPTH_PART, GAIN_PART, TRAILER_PART, VIDEO_PART
 
 _INDEX_HEADER_BYTES = 8
 _COUNT_TAG, _ENTRIES_TAG = 0xB001, 0xB002

@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any
 
 from lumamark.errors import InputError, needs_extra
-from lumamark.video.planes import has_alpha, is_limited_range
+from lumamark.media.video.planes import has_alpha, is_limited_range
 
 with needs_extra("video"):
     import av

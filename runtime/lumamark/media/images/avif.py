@@ -12,10 +12,10 @@ import imagecodecs
 import numpy as np
 
 from lumamark.cores import codec_threads
-from lumamark.files import av1, heif, heif_boxes
-from lumamark.files.heif_boxes import Container, Item, Property
-from lumamark.files.limits import check_pages, check_size, unsupported
-from lumamark.files.picture import Picture, turned
+from lumamark.media.images import av1, heif, heif_boxes
+from lumamark.media.images.heif_boxes import Container, Item, Property
+from lumamark.media.images.limits import check_pages, check_size, unsupported
+from lumamark.media.images.picture import Picture, turned
 
 _QUALITY = 80  # an AVIF file does not record the quality that made it
 _SPEED = 7
@@ -39,7 +39,7 @@ def frames(data: bytes, max_pixels: int) -> Iterator[tuple[int | None, Picture]]
     if b"moov" in container.boxes:
         from PIL.AvifImagePlugin import AvifImageFile
 
-        from lumamark.files import animation
+        from lumamark.media.images import animation
 
         yield from animation.sample(AvifImageFile(io.BytesIO(data)), max_pixels)
         return

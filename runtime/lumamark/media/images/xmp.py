@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import re
 
-from lumamark.files import embedded
+from lumamark.media.images import embedded
 
 # Google's directory lists the files that follow a picture.
 GAIN_MAP_NAMES = rb"hdrgm:\w+|xmlns:hdrgm|HDRGainMap:\w+|G?Container:Directory"

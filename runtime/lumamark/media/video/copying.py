@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from lumamark.errors import InputError, needs_extra
-from lumamark.video.containers import MP4_FAMILY, SUFFIXES
-from lumamark.video.source import Source, is_footage
+from lumamark.media.video.containers import MP4_FAMILY, SUFFIXES
+from lumamark.media.video.source import Source, is_footage
 
 with needs_extra("video"):
     import av

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lumamark.files.limits import MAX_PIXELS
+from lumamark.media.images.limits import MAX_PIXELS
 
 __all__ = ["MAX_PIXELS", "ColourSpace", "ExtraChannels", "Picture"]
 

@@ -1,4 +1,4 @@
-"""Live frames and video files. Only the names for files need the `video` extra, and they load on first use."""
+"""The public names for live frames and video files. Each loads on first use, so a camera loads no reader."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from lumamark.marking.read.frames import StreamReader
     from lumamark.marking.result import Span
     from lumamark.marking.stamp import StreamWriter
+    from lumamark.media.video.encoding import Encoding
     from lumamark.pipeline.stamping import embed_file
     from lumamark.pipeline.verifying import first_mark as verify_file
     from lumamark.pipeline.verifying import list_spans
     from lumamark.pixels.frames import FrameFormat
-    from lumamark.video.encoding import Encoding
 
 __all__ = [
     "Encoding",
@@ -28,7 +28,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Encoding": "video.encoding",
+    "Encoding": "media.video.encoding",
     "FrameFormat": "pixels.frames",
     "Span": "marking.result",
     "StreamReader": "marking.read.frames",

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image
 
-from lumamark.files import exif
-from lumamark.files.limits import check_size
-from lumamark.files.picture import Picture
+from lumamark.media.images import exif
+from lumamark.media.images.limits import check_size
+from lumamark.media.images.picture import Picture
 
 SAMPLED_FRAMES = 16
 BYTES_PER_PIXEL = 32  # the decoder's canvases, Pillow's, and the frame that is handed on

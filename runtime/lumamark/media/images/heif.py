@@ -14,10 +14,10 @@ from fractions import Fraction
 import numpy as np
 
 from lumamark.errors import FileError
-from lumamark.files import colour, exif, heif_boxes
-from lumamark.files.heif_boxes import Container, Item, Link, Property
-from lumamark.files.limits import check_single, check_size, inflated, unsupported
-from lumamark.files.picture import (
+from lumamark.media.images import colour, exif, heif_boxes
+from lumamark.media.images.heif_boxes import Container, Item, Link, Property
+from lumamark.media.images.limits import check_single, check_size, inflated, unsupported
+from lumamark.media.images.picture import (
     C2PA_PART,
     DEPTH_PART,
     GAIN_PART,

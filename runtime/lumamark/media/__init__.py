@@ -1,0 +1,1 @@
+"""Containers and codecs: bytes to pixels and back. Nothing here knows of marks."""

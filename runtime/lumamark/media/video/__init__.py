@@ -1,0 +1,1 @@
+"""Video files, through PyAV. Only `containers` loads without it."""
