@@ -254,6 +254,7 @@ def test_a_kiosk_with_a_reader_key_names_the_camera_and_nothing_private(visit, k
         "Title: Gate",
     ):
         expect(page.locator("#findings")).to_contain_text(words)
+    expect(page.locator("#id")).to_have_text("<b>North</b> gate")
     assert "secret" not in page.content()
     kiosk_registry.withdraw(bytes.fromhex(json.loads(line)["id"]), KEY)
     choose(page, picture)

@@ -16,6 +16,7 @@ export function show(screen, picture = null, caption = "") {
   element("title").textContent = screen.title;
   element("advice").textContent = screen.advice;
   element("identity").hidden = !screen.id;
+  element("label").textContent = screen.id?.label ?? "";
   element("id").textContent = screen.id?.text ?? screen.id?.hex ?? "";
   element("hex").textContent = screen.id?.text ? screen.id.hex : "";
   element("findings").replaceChildren(...(screen.findings ?? []).map(finding));

@@ -78,8 +78,15 @@ export function fileProblem(error) {
 /** Word the answer of /v1/verify or /v1/frames, and that of /v1/unseal if there is one. */
 export function verdict(mark, seal) {
   const findings = [...markFindings(mark, seal), ...credentialFindings(mark.c2pa), ...sealFindings(seal)];
-  const id = mark.found ? { text: mark.text, hex: mark.payload.match(/.{1,4}/g).join(" ") } : null;
+  const id = mark.found ? identity(mark) : null;
   return { ...screen("verdict", ...headline(mark, seal)), id, findings, region: mark.region };
+}
+
+/** A visitor asks which camera took it, so its name goes above the ID. */
+function identity({ payload, text, manifest }) {
+  const hex = payload.match(/.{1,4}/g).join(" ");
+  const name = manifest?.status === "copy" && manifest.device?.name;
+  return name ? { label: "DEVICE", text: name, hex: `ID ${hex}` } : { label: "ID", text, hex };
 }
 
 function headline(mark, seal) {
