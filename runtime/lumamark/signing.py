@@ -6,7 +6,6 @@ import hashlib
 from dataclasses import dataclass
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from lumamark.errors import KeyFileError
@@ -37,6 +36,8 @@ class PublicKey:
 
     def save(self, path: StrPath) -> None:
         """Write SubjectPublicKeyInfo PEM. An existing file is never overwritten."""
+        from cryptography.hazmat.primitives import serialization
+
         pem = Ed25519PublicKey.from_public_bytes(self.raw).public_bytes(
             serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
         )
@@ -45,6 +46,8 @@ class PublicKey:
     @classmethod
     def load(cls, path: StrPath) -> PublicKey:
         """Read an Ed25519 public key in PEM."""
+        from cryptography.hazmat.primitives import serialization
+
         try:
             key = serialization.load_pem_public_key(read_file(path, _FILE_LIMIT_BYTES, "public key file"))
         except (ValueError, UnsupportedAlgorithm) as error:
@@ -79,6 +82,8 @@ class SigningKey:
 
     def save(self, path: StrPath) -> None:
         """Write PKCS#8 PEM that only its owner can read. An existing file is never overwritten."""
+        from cryptography.hazmat.primitives import serialization
+
         pem = self._private_key.private_bytes(
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )
@@ -87,6 +92,8 @@ class SigningKey:
     @classmethod
     def load(cls, path: StrPath) -> SigningKey:
         """Read an unencrypted Ed25519 private key in PEM."""
+        from cryptography.hazmat.primitives import serialization
+
         data = read_file(path, _FILE_LIMIT_BYTES, "signing key file")
         try:
             key = serialization.load_pem_private_key(data, password=None)

@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
-from PIL import Image
+from PIL import Image, WebPImagePlugin
 
 from lumamark.errors import InputError
 from lumamark.pixels.luma import Luma
@@ -17,6 +17,7 @@ MAX_PIXELS = 1 << 20
 
 _BYTES_PER_PIXEL = 0.14  # so that a record stays under 6 kB. A busy picture hides the coarser coding best
 _QUALITY = 75
+_WEBP = WebPImagePlugin.WebPImageFile.format  # by way of its plugin, or Pillow would load them all
 _EFFORT = 2  # WebP's `method`: half the time of the default 4, for 4% more bytes
 
 
@@ -38,7 +39,7 @@ class Thumbnail:
         image = Image.fromarray((luma.grid(size[::-1]) + 0.5).clip(0, 255).astype(np.uint8)).convert("RGB")
         budget, quality = _BYTES_PER_PIXEL * pixels, _QUALITY
         while True:
-            image.save(file := io.BytesIO(), "WEBP", quality=quality, method=_EFFORT)
+            image.save(file := io.BytesIO(), _WEBP, quality=quality, method=_EFFORT)
             if file.tell() <= budget or not quality:
                 return cls((width, height), size, "webp", file.getvalue())
             # The size goes nearly as quality + 45, so the second try seldom misses.
@@ -47,7 +48,7 @@ class Thumbnail:
     def luma(self) -> np.ndarray:
         """Return the picture of a "webp" thumbnail, as uint8 [height, width]."""
         try:
-            with Image.open(io.BytesIO(self.data), formats=["WEBP"]) as image:
+            with Image.open(io.BytesIO(self.data), formats=[_WEBP]) as image:
                 if image.size != self.size:  # which was checked against MAX_PIXELS
                     raise ValueError("not the stated size")
                 return np.asarray(image.convert("L"))
