@@ -198,7 +198,7 @@ def test_an_oversized_picture_is_refused_from_its_header(tmp_path, monkeypatch):
 
 def test_writing_follows_the_name_and_overwrites_nothing(tmp_path):
     path = tmp_path / "new folder" / "Café 1.TIF"
-    write_image(path, Picture(PATCH))
+    assert write_image(path, Picture(PATCH, comment=b"a note")) == ("left out its comment",)
     assert opened(path.read_bytes()).format == "TIFF"
     with pytest.raises(FileError, match="already exists"):
         write_image(path, Picture(PATCH // 2))

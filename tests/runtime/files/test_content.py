@@ -20,7 +20,7 @@ from lumamark.files import (
     encode_image,
     verify_bytes,
 )
-from lumamark.media.images import formats, heif, heif_boxes
+from lumamark.media.images import formats, heif_boxes, heif_grid
 from tests.runtime.files import kinds
 from tests.runtime.files.kinds import ALPHA, GAIN_MAP_XMP, GREY, INKS, KINDS, SCENE, VIDEO, tiff
 from tests.runtime.files.samples import PAYLOAD, marker, opened, photo, saved, small
@@ -146,7 +146,7 @@ def heic_with_map(name):
     plane.items[plane.primary].properties.insert(
         0, heif_boxes.Property(b"auxC", bytes(4) + name + b"\0", True)
     )
-    number = heif.graft(container, plane, {})[plane.primary]
+    number = container.graft(plane, {})[plane.primary]
     container.links.append(heif_boxes.Link(b"auxl", number, (container.primary,)))
     return heif_boxes.write(container)
 
@@ -349,3 +349,19 @@ def test_an_avif_whose_container_names_no_colour_space_has_its_streams():
 def test_a_png_of_many_bands_keeps_every_sample():
     pixels = np.random.default_rng(0).integers(256, size=(900, 1000, 3), dtype=np.uint8)
     np.testing.assert_array_equal(opened(encode_image(Picture(pixels), "png")), pixels)
+
+
+@pytest.mark.parametrize("format", ["avif", "heic"])
+@pytest.mark.parametrize("pixels", [SCENE[:132, :164], kinds.RGBA, GREY], ids=["even", "alpha", "grey"])
+def test_a_very_large_heif_is_a_grid_that_other_readers_put_together(format, pixels, monkeypatch):
+    monkeypatch.setattr(heif_grid, "_MOST_PIXELS", 10_000)
+    monkeypatch.setattr(heif_grid, "_TILE_SIDE", 128)
+    data = encode_image(Picture(pixels), format, quality=90)
+    assert b"grid" in data
+    reader = "avifdec" if format == "avif" else "heif-convert"
+    theirs = opened(kinds.through(data, f".{format}", reader, f"in.{format}", "out.png"))
+    expected = np.asarray(Image.fromarray(pixels).convert("RGBA"), float)
+    for image in (theirs, Image.fromarray(decode_image(data).pixels)):
+        error = np.abs(np.asarray(image.convert("RGBA")) - expected)
+        assert error.mean() < 3
+        assert not error[..., 3].any()

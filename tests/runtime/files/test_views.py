@@ -179,3 +179,19 @@ def test_the_kinds_of_bmp_agree_with_imagemagick(options):
     data = magick(SCENE, options, "out.bmp")
     theirs = Image.open(io.BytesIO(through(data, ".bmp", "convert", "in.bmp", "PNG24:out.png")))
     assert np.abs(np.atleast_3d(views(data)[0].pixels) - np.asarray(theirs, int)).max() <= 1
+
+
+def test_the_memory_of_webps_encoder_counts_against_the_limit():
+    data, limit = saved(SCENE, "WEBP", lossless=True), 2 * GREY.size
+    formats.decode_for_stamping(data, "png", max_pixels=limit)
+    with pytest.raises(LimitError, match="for a picture stored this way"):
+        formats.decode_for_stamping(data, "webp", max_pixels=limit)
+
+
+def test_a_pdf_that_needs_a_password_or_is_cut_says_which():
+    data = saved(SCENE, "PDF")
+    lock = b"/Encrypt << /Filter /Standard /V 1 /R 2 /P -4 /O (%s) /U (%s) >> /Root" % (b"o" * 32, b"u" * 32)
+    with pytest.raises(FileError, match="encrypted"):
+        views(data.replace(b"/Root", lock))
+    with pytest.raises(FileError, match="damaged or truncated PDF"):
+        views(data[:300])

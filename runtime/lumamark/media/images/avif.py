@@ -14,7 +14,7 @@ import numpy as np
 from lumamark.cores import codec_threads
 from lumamark.media.images import av1, heif, heif_boxes
 from lumamark.media.images.heif_boxes import Container, Item, Property
-from lumamark.media.images.limits import check_pages, check_size, unsupported
+from lumamark.media.images.limits import check_size, unsupported
 from lumamark.media.images.picture import Picture, turned
 
 _QUALITY = 80  # an AVIF file does not record the quality that made it
@@ -43,15 +43,13 @@ def frames(data: bytes, max_pixels: int) -> Iterator[tuple[int | None, Picture]]
 
         yield from animation.sample(AvifImageFile(io.BytesIO(data)), max_pixels)
         return
-    numbers = heif.pictures(container)
-    check_pages(len(numbers))
-    for page, number in enumerate(numbers, 1):
-        yield page if len(numbers) > 1 else None, _stored(container, number, max_pixels)
+    for page, number in heif.pages(container):
+        yield page, _stored(container, number, max_pixels)
 
 
 def _stored(container: Container, number: int, max_pixels: int) -> Picture:
     heif.check_picture(container, number, b"av01", max_pixels)
-    item, alpha = container.items[number], heif.alpha_of(container, number)
+    item, alpha = container.items[number], container.alpha_of(number)
     if item.kind not in (b"av01", b"grid"):
         raise unsupported("an AVIF picture that is an overlay or a view of another")
     for each in (number, *alpha):

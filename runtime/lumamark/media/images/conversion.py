@@ -39,7 +39,7 @@ HOLDS = {
     "tiff": _Holds(16, 1 << 31, exact=True, cmyk=True, iptc=True),
     "webp": _Holds(8, 16383, grey_profile=False),
     "avif": _Holds(12, 32768, grey_profile=False, colour_codes=True),
-    "heic": _Holds(12, 16384, grey_profile=False, colour_codes=True),
+    "heic": _Holds(12, 32768, grey_profile=False, colour_codes=True),
 }
 
 

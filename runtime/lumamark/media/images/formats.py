@@ -21,7 +21,6 @@ import numpy as np
 
 from lumamark.errors import FileError, InputError, LumamarkError, naming
 from lumamark.media.images import conversion
-from lumamark.media.images import picture as picture_module
 from lumamark.media.images.limits import MAX_PIXELS, check_size, unsupported
 from lumamark.media.images.picture import Picture
 from lumamark.storage import StrPath, read_file, write_file
@@ -80,11 +79,6 @@ class View:
 def codec(format: str) -> ModuleType:
     """Import a format's module on first use: a JPEG should not pay for loading the other codecs."""
     return importlib.import_module(f"lumamark.media.images.{format}")
-
-
-def _limit(max_pixels: int) -> int:
-    """The server's workers lower the module's limit."""
-    return min(max_pixels, picture_module.MAX_PIXELS)
 
 
 def _check_writable(format: str) -> None:
@@ -150,7 +144,7 @@ def decode_image(data: bytes, *, max_pixels: int = MAX_PIXELS) -> Picture:
     """Decode a file's bytes. The format is taken from the content."""
     format = sniff(data)
     with _decoding(format):
-        return codec(format).decode(data, _limit(max_pixels))
+        return codec(format).decode(data, max_pixels)
 
 
 def decode_for_stamping(data: bytes, format: str, *, max_pixels: int = MAX_PIXELS) -> Picture:
@@ -160,7 +154,10 @@ def decode_for_stamping(data: bytes, format: str, *, max_pixels: int = MAX_PIXEL
         _check_writable(format)
     with _decoding(source):
         options = {"luma_plane": True} if source == format == "jpeg" else {}
-        picture = codec(source).decode(data, _limit(max_pixels), **options)
+        picture = codec(source).decode(data, max_pixels, **options)
+    if format == "webp":  # the other encoders work by rows or tiles
+        height, width = picture.pixels.shape[:2]
+        check_size(width, height, max_pixels, codec(format).encoder_bytes_per_pixel(picture))
     return conversion.for_stamping(picture, format)
 
 
@@ -173,10 +170,10 @@ def views(data: bytes, least_pixels: int, *, max_pixels: int = MAX_PIXELS) -> It
     module = codec(format)
     with _decoding(format):
         if format == "jpeg":
-            for page, picture, width in module.reduced_frames(data, least_pixels, _limit(max_pixels)):
+            for page, picture, width in module.reduced_frames(data, least_pixels, max_pixels):
                 yield View(picture.upright(), width / picture.pixels.shape[1], page)
             return
-        for page, picture in module.frames(data, _limit(max_pixels)):
+        for page, picture in module.frames(data, max_pixels):
             width = picture.pixels.shape[1]
             picture = _shrunk(picture, least_pixels)
             yield View(picture.upright(), width / picture.pixels.shape[1], page)
@@ -260,9 +257,11 @@ def read_image(path: StrPath) -> Picture:
 
 def write_image(
     path: StrPath, picture: Picture, *, quality: int | None = None, overwrite: bool = False
-) -> None:
-    """Write a picture atomically, in the format that the name's extension asks for."""
+) -> tuple[str, ...]:
+    """Write a picture atomically, in the format that the name's extension asks for. Return any notes."""
     format = format_for(path)
     with naming(path):
+        picture = converted(picture, format)
         data = encode_image(picture, format, quality=quality)
     write_file(path, data, overwrite=overwrite)
+    return conversion.notes(picture)

@@ -12,7 +12,6 @@ import numpy as np
 from lumamark.errors import needs_extra
 from lumamark.media.images import heif, heif_boxes
 from lumamark.media.images.heif_boxes import Container, Link, Property
-from lumamark.media.images.limits import check_pages
 from lumamark.media.images.picture import Picture, unpremultiplied
 
 with needs_extra("heic"):
@@ -30,10 +29,8 @@ def decode(data: bytes, max_pixels: int) -> Picture:
 
 def frames(data: bytes, max_pixels: int) -> Iterator[tuple[int | None, Picture]]:
     container = heif_boxes.read(data)
-    numbers = heif.pictures(container)
-    check_pages(len(numbers))
-    for page, number in enumerate(numbers, 1):
-        yield page if len(numbers) > 1 else None, _upright(container, number, max_pixels)
+    for page, number in heif.pages(container):
+        yield page, _upright(container, number, max_pixels)
 
 
 def _upright(container: Container, number: int, max_pixels: int) -> Picture:
@@ -62,10 +59,10 @@ def encode(picture: Picture, quality: int | None) -> bytes:
         if picture.has_alpha:  # coded apart, as the library has one quality for both
             alpha = _coded(samples[..., -1], coding.bits, quality=_LOSSLESS)
             plane = alpha.items[alpha.primary]
-            properties = [Property(b"auxC", bytes(4) + heif.ALPHA_NAMES[0] + b"\0", True)]
+            properties = [Property(b"auxC", bytes(4) + heif_boxes.ALPHA_NAMES[0] + b"\0", True)]
             properties += [each for each in plane.properties if each.kind != b"colr"]
             alpha.items[alpha.primary] = replace(plane, hidden=True, properties=properties)
-            number = heif.graft(container, alpha, {})[alpha.primary]
+            number = container.graft(alpha, {})[alpha.primary]
             container.links.append(Link(b"auxl", number, (container.primary,)))
         return container
 

@@ -7,16 +7,16 @@ still fit it and can be carried over.
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 import numpy as np
 
 from lumamark.errors import FileError
-from lumamark.media.images import colour, exif, heif_boxes
+from lumamark.media.images import colour, exif, heif_boxes, heif_grid
 from lumamark.media.images.heif_boxes import Container, Item, Link, Property
-from lumamark.media.images.limits import check_single, check_size, inflated, unsupported
+from lumamark.media.images.limits import check_pages, check_single, check_size, inflated, unsupported
 from lumamark.media.images.picture import (
     C2PA_PART,
     DEPTH_PART,
@@ -29,7 +29,6 @@ from lumamark.media.images.picture import (
     turned,
 )
 
-ALPHA_NAMES = (b"urn:mpeg:hevc:2015:auxid:1", b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha")
 _DERIVED = (b"grid", b"iden", b"iovl")
 _METADATA = (b"Exif", b"mime", b"uri ")
 _XMP_TYPE = b"application/rdf+xml"
@@ -79,12 +78,6 @@ def size_of(item: Item) -> tuple[int, int]:
     return struct.unpack(">4xII", item.property(b"ispe") or bytes(12))
 
 
-def alpha_of(container: Container, number: int) -> list[int]:
-    names = tuple(bytes(4) + name for name in ALPHA_NAMES)
-    linked = (each for each in container.sources(b"auxl", number) if each in container.items)
-    return [each for each in linked if container.items[each].property(b"auxC", names)]
-
-
 def pictures(container: Container) -> list[int]:
     """Return the pictures that stand by themselves, the primary one first."""
     parts = {link.source for link in container.links if link.kind in (b"auxl", b"thmb")}
@@ -100,10 +93,17 @@ def pictures(container: Container) -> list[int]:
 def alone(container: Container, number: int) -> Container:
     """Return one picture and its alpha, so that a decoder meets nothing that was not checked."""
     parts = container.with_inputs([number])
-    parts = container.with_inputs([*parts, *(each for part in parts for each in alpha_of(container, part))])
+    parts = container.with_inputs([*parts, *(each for part in parts for each in container.alpha_of(part))])
     return replace(
         container, primary=number, items={each: container.items[each] for each in parts}, groups=[]
     )
+
+
+def pages(container: Container) -> Iterator[tuple[int | None, int]]:
+    """Return the page number and the item of each picture."""
+    numbers = pictures(container)
+    check_pages(len(numbers))
+    return ((page if len(numbers) > 1 else None, number) for page, number in enumerate(numbers, 1))
 
 
 def check_still(container: Container) -> None:
@@ -119,7 +119,7 @@ def check_picture(container: Container, number: int, kind: bytes, max_pixels: in
     tiles = coded_items(container, number)
     for other in {tile.kind for tile in tiles} - {kind}:
         raise unsupported(f"a HEIF picture coded as {other.decode('latin-1')!r}")
-    alpha = alpha_of(container, number)
+    alpha = container.alpha_of(number)
     # The decoder's planes lie beside the RGB that is made of them.
     pixel_bytes = 2 * (3 + bool(alpha)) * (1 + (_coding(container, number).bits > 8))
     for each in (number, *alpha):
@@ -232,7 +232,7 @@ def _metadata(container: Container) -> tuple[bytes | None, bytes | None, set[int
 def _carried(container: Container, taken: set[int]) -> tuple[Container, list[str], bool]:
     """Return the items to write again, a name for each kind of them, and whether any other picture is lost."""
     primary, items = container.primary, container.items
-    alpha = alpha_of(container, primary)
+    alpha = container.alpha_of(primary)
     maps = [each for each in container.sources(b"auxl", primary) if each in items and each not in alpha]
     maps += [
         each for each in container.sources(b"dimg", primary) if each in items and items[each].kind == b"tmap"
@@ -282,7 +282,14 @@ def encode(
     if picture.channels <= 2 and (format == "avif" or picture.icc):
         pixels = np.atleast_3d(pixels).take([0, 0, 0, 1][: picture.channels + 2], axis=2)
     coding = _chosen_coding(picture, source.coding if source else Coding(8, chroma))
-    container = code(packed(rescaled(pixels, 8 * pixels.itemsize, coding.bits)), coding)
+    height, width = pixels.shape[:2]
+    if (tiled := heif_grid.is_needed(height, width)) and (height % 2 or width % 2):
+        coding = replace(coding, chroma="444")  # a subsampled grid must have even sides
+
+    def coded_part(part: np.ndarray) -> Container:
+        return code(packed(rescaled(part, 8 * part.itemsize, coding.bits)), coding)
+
+    container = heif_grid.coded(pixels, coded_part) if tiled else coded_part(pixels)
     primary = container.items[container.primary]
     # The matrix and the range are the encoder's to name.
     coded = (
@@ -300,7 +307,7 @@ def encode(
         [each for each in primary.properties if each.kind != b"colr"] + properties,
         key=lambda each: each.kind in _TRANSFORMS,  # which must come last
     )
-    for number in (container.primary, *alpha_of(container, container.primary)):
+    for number in (container.primary, *container.alpha_of(container.primary)):
         container.items[number].properties += _transforms(turn)
     blocks = [Item(b"Exif", bytes([0, 0, 0, 6]) + exif.PREFIX + tags)] if tags else []
     blocks += [Item(b"mime", picture.xmp, b"\0" + _XMP_TYPE + b"\0")] if picture.xmp else []
@@ -309,7 +316,7 @@ def encode(
             Link(b"cdsc", container.add(replace(block, hidden=True)), (container.primary,))
         )
     if source and fits:
-        graft(container, source.carried, {source.carried.primary: container.primary})
+        container.graft(source.carried, {source.carried.primary: container.primary})
         container.brands += b"tmap" * (b"tmap" in source.carried.brands)
     return heif_boxes.write(container)
 
@@ -323,19 +330,3 @@ def _chosen_coding(picture: Picture, source: Coding) -> Coding:
         codes = colour.codes(picture.colour_space) or codes
     chroma = "420" if source.chroma == "400" or picture.channels <= 2 else source.chroma
     return Coding(bits, chroma, *codes, source.matrix if source.matrix in _USUAL_MATRICES else _BT601)
-
-
-def graft(container: Container, other: Container, numbers: dict[int, int]) -> dict[int, int]:
-    """Add another container's items and links. `numbers` names those of its items that are there already."""
-    first = max(container.items) + 1
-    numbers = {**{number: first + place for place, number in enumerate(other.items)}, **numbers}
-    container.items |= {numbers[number]: item for number, item in other.items.items()}
-    container.links += [
-        Link(kind, numbers[source], tuple(numbers[each] for each in targets))
-        for kind, source, targets in other.links
-    ]
-    container.groups += [
-        group._replace(members=tuple(numbers.get(each, -1) for each in group.members))
-        for group in other.groups
-    ]
-    return numbers

@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+ALPHA_NAMES = (b"urn:mpeg:hevc:2015:auxid:1", b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha")
 _C2PA_UUID = bytes.fromhex("d8fec3d61b0e483c92975828877ec481")
-_MOST_ITEMS = 0x7FFF
+_MOST_ITEMS = 4096  # libheif reads no more than 1000
 
 
 class Property(NamedTuple):
@@ -61,6 +62,24 @@ class Container:
 
     def sources(self, kind: bytes, target: int) -> list[int]:
         return [link.source for link in self.links if link.kind == kind and target in link.targets]
+
+    def alpha_of(self, number: int) -> list[int]:
+        names = tuple(bytes(4) + name for name in ALPHA_NAMES)
+        linked = (each for each in self.sources(b"auxl", number) if each in self.items)
+        return [each for each in linked if self.items[each].property(b"auxC", names)]
+
+    def graft(self, other: Container, numbers: dict[int, int]) -> dict[int, int]:
+        """Add another's items, and return their new numbers. `numbers` has those that are here already."""
+        numbers = {**{number: self.add(item) for number, item in other.items.items()}, **numbers}
+        self.links += [
+            Link(kind, numbers[source], tuple(numbers[each] for each in targets))
+            for kind, source, targets in other.links
+        ]
+        self.groups += [
+            group._replace(members=tuple(numbers.get(each, -1) for each in group.members))
+            for group in other.groups
+        ]
+        return numbers
 
     def with_inputs(self, numbers: list[int], stop: int | None = None) -> list[int]:
         """Return these items and all that they are made from, but not `stop` or what only that needs."""
@@ -123,7 +142,7 @@ def read(data: bytes) -> Container:
         version, flags = reader.number(1), reader.number(3)
         number, _ = reader.number(4 if version > 2 else 2), reader.number(2)
         container.items[number] = Item(reader.take(4), b"", bytes(reader.rest()), bool(flags & 1))
-    if container.primary not in container.items or len(container.items) > _MOST_ITEMS:
+    if container.primary not in container.items:
         raise ValueError("it lists no picture")
     _read_places(container, _Reader(meta[b"iloc"]), memoryview(data), meta.get(b"idat", memoryview(b"")))
     _read_properties(container, meta[b"iprp"])
@@ -138,6 +157,8 @@ def read(data: bytes) -> Container:
         head = reader.take(8)[:4]
         members = tuple(reader.number(4) for _ in range(reader.number(4)))
         container.groups.append(Group(kind, head, members, bytes(reader.rest())))
+    if max(len(container.items), len(container.links)) > _MOST_ITEMS:
+        raise NotImplementedError(f"more than {_MOST_ITEMS} items or links")
     return container
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 BYTE, SHORT, LONG, RATIONAL, UNDEFINED = 1, 3, 4, 5, 7
@@ -143,7 +143,7 @@ def write(directory: Directory, start: int) -> bytes:
     for tag in tags:
         place = end + len(values)
         if tag in directory.children:
-            values += write(Directory(layout, *_parts(directory.children[tag])), place)
+            values += write(replace(directory.children[tag], layout=layout), place)
             type, value, _ = layout.field(_LONG8 if layout.big else LONG, place)
         elif tag == MAKER_NOTE:
             type, value = fields[tag].type, _moved_maker_note(fields[tag], place, layout.order)
@@ -157,14 +157,10 @@ def write(directory: Directory, start: int) -> bytes:
     return b"".join([layout.count.pack(len(tags)), *entries, layout.offset.pack(0), values])
 
 
-def _parts(directory: Directory) -> tuple[dict[int, Field], dict[int, Directory]]:
-    return directory.fields, directory.children
-
-
 def to_exif(directory: Directory) -> bytes:
     """Return tags as a block of EXIF, whose offsets always have 32 bits."""
     layout = Layout(directory.layout.order)
-    return layout.header(8) + write(Directory(layout, *_parts(directory)), 8)
+    return layout.header(8) + write(replace(directory, layout=layout), 8)
 
 
 def _moved_maker_note(note: Field, place: int, order: str) -> bytes:

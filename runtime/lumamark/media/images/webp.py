@@ -87,6 +87,10 @@ def decode(data: bytes, max_pixels: int) -> Picture:
     )
 
 
+def encoder_bytes_per_pixel(picture: Picture) -> int:
+    return 10 if default_quality(picture) else 28
+
+
 def default_quality(picture: Picture) -> int | None:
     return None if picture.format == "webp" and picture.encoding == "lossless" else _QUALITY
 
