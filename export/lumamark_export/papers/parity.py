@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import tempfile
+import time
+import timeit
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,7 +15,7 @@ import torch
 from lumamark.backends.card import Card
 from lumamark.marking.papers.networks import GridNetworks
 from lumamark_calibration import attacks
-from lumamark_calibration.bench.report import hardware, median_ms, table
+from lumamark_calibration.bench.report import hardware, table
 from lumamark_export.onnx_export import export
 from lumamark_export.training import Checkpoint
 
@@ -43,7 +45,7 @@ def both_runtimes(run: Checkpoint, folder: Path) -> tuple[GridNetworks, GridNetw
 
 
 def compare(runs: Sequence[Checkpoint], photo: np.ndarray) -> str:
-    """Tabulate each network's largest difference, relative to its largest output, and both times."""
+    """Tabulate each network's largest difference, relative to its largest output, and both CPU times."""
     torch.set_num_threads(1)
     rows: list[tuple[str, ...]] = []
     for run in runs:
@@ -64,9 +66,11 @@ def _rows(pair: tuple[GridNetworks, GridNetworks], luma: np.ndarray) -> Iterator
         "extractor": lambda networks: networks.scores(luma.__getitem__, luma.shape),
     }.items():
         actual, expected = map(call, pair)
-        times = (median_ms(partial(call, networks), repeats=3) for networks in pair)
+        runs = (
+            timeit.repeat(partial(call, each), timer=time.process_time, repeat=5, number=1) for each in pair
+        )
         yield (
             name,
             f"{np.abs(actual - expected).max() / np.abs(expected).max():.0e}",
-            *(f"{ms:.0f}" for ms in times),
+            *(f"{1000 * np.median(seconds):.0f}" for seconds in runs),
         )
