@@ -26,7 +26,7 @@ def command_line(*arguments, stdin=None):
 @pytest.mark.parametrize("cropped", [False, True])
 def test_verify_answers_as_the_command_line_does(server, home, query, options, cropped):
     body = encoded(files.decode_image(marked()).pixels[30:, 70:]) if cropped else marked()
-    answer = post(server, f"/v1/verify{query}", body)
+    answer = post(server, f"/v1/verify{query}", body, BEARER)
     shared = ["--key", home / "fleet.key", "--manifest", home / "manifest.jsonl"]
     assert answer.json() == command_line("verify", "-", *shared, *options, stdin=body)
     assert answer.json()["found"] == (not cropped or query != "?search=none")
