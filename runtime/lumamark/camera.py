@@ -10,6 +10,8 @@ from lumamark.errors import InputError
 from lumamark.keys import Key
 from lumamark.marking.inputs import MIN_EMBED_SIDE, check_size, luma_type
 from lumamark.marking.stamp.stamper import Stamper
+from lumamark.pixels.frames import FrameFormat
+from lumamark.recording import ROLL_OVER_S, Recording
 from lumamark.records.appending import append
 from lumamark.records.counter import Counter
 from lumamark.records.record import Record
@@ -64,3 +66,30 @@ class Camera:
         luma.add_in_place(self._stamper.residual(luma, record.payload))
         append(self.manifest, record.to_bytes())
         return record
+
+    def recording(
+        self,
+        layout: FrameFormat | None = None,
+        /,
+        *,
+        payload: bytes | None = None,
+        limited_range: bool = False,
+        bit_depth: int | None = None,
+        msb_aligned: bool = False,
+        boost: float = 1.0,
+        roll_over_s: float = ROLL_OVER_S,
+        **fields: str,
+    ) -> Recording:
+        """Start a `Recording` under the next ID, or under `payload`. `fields` are as for `capture`."""
+        return Recording(
+            self._stamper,
+            self.manifest,
+            layout,
+            payload=self._counter.next_id if payload is None else payload,
+            limited_range=limited_range,
+            bit_depth=bit_depth,
+            msb_aligned=msb_aligned,
+            boost=boost,
+            roll_over_s=roll_over_s,
+            fields=fields,
+        )

@@ -6,6 +6,9 @@ A record is one JSON object, in three parts:
     sealed    signed, and encrypted under the carrier, the ID and its tag: the thumbnail. So it opens for
               the stamper's key, or for a reader who holds a copy of the picture
     private   paths and other fields. Only their salted hash is signed, so they can be left out
+
+A video's record names its timelines in place of a thumbnail. Each piece of one is a line of its own, which is signed
+and sealed in the same way, and has no private part.
 """
 
 from __future__ import annotations
@@ -32,6 +35,7 @@ from lumamark.marking.inputs import MAX_ASPECT_RATIO, MIN_EMBED_SIDE
 from lumamark.records.fields import PUBLIC_FIELDS, check_fields
 from lumamark.records.lines import DAMAGE, FORMAT, Line, RecordError, canonical
 from lumamark.records.thumbnail import MAX_PIXELS, Thumbnail
+from lumamark.records.timeline.summaries import MAX_CELLS
 from lumamark.signing import PublicKey
 
 PRIVATE = ("path", "source", "source_sha256", "private_fields", "salt")
@@ -43,16 +47,18 @@ _PATTERNS = {
     "key_id": re.compile("[0-9a-f]{8}"),
     "time": re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", re.ASCII),
     "commitment": re.compile("[0-9a-f]{32}"),
-    "private_sha256": _SHA256,
 }
+_TIMELINE_NAME = re.compile("[0-9a-f]{16}")
 _MAX_SIDE = 1 << 31
+_MAX_START_MS = 1 << 47  # in the year 6429
 _NONCE_BYTES = 12
 _RANDOM_BYTES = _NONCE_BYTES + 16  # and the salt
 
 
-def commitment(key: Key, payload: bytes, tag: bytes) -> bytes:
-    """Return the hash by which a record vouches for a tag, and does not tell it."""
-    return key.stream(f"record/commitment/{payload.hex()}/{tag.hex()}", 16)
+def commitment(key: Key, payload: bytes, tag: bytes, timeline: str | None = None) -> bytes:
+    """Return the hash by which a record vouches for a tag, and does not tell it. A timeline's pieces have their own."""
+    part = f"timeline/{timeline}" if timeline else "commitment"
+    return key.stream(f"record/{part}/{payload.hex()}/{tag.hex()}", 16)
 
 
 def device_of(payload: bytes) -> int | None:
@@ -82,11 +88,15 @@ class Record:
         path: str | None = None,
         source: str | None = None,
         source_sha256: str | None = None,
+        video: Line | None = None,
     ) -> Record:
-        """Record a stamp, as of now. `sha256` and `path` are the output's. A version 1 device key cannot sign."""
+        """Record a stamp, as of now. `sha256` and `path` are the output's. A version 1 device key cannot sign.
+
+        `video` has a video's `timelines`, and a live recording's `start_ms`.
+        """
         payload = check_payload(payload, key)
         facts = {
-            "time": datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "time": _now(),
             "path": path,
             "source": source,
             "source_sha256": source_sha256,
@@ -95,9 +105,22 @@ class Record:
         line = _compose(
             key, payload, thumbnail, check_fields(fields), facts, secrets.token_bytes(_RANDOM_BYTES)
         )
-        if key.certificate:
-            line["certificate"] = key.certificate.to_json()
-        return cls(line)._signed_by(key)
+        return cls(line | (video or {}))._issued_by(key)
+
+    @classmethod
+    def sign_piece(cls, key: Key, payload: bytes, facts: Line, data: bytes) -> Record:
+        """Seal and sign a piece of a timeline. `facts` say which piece it is."""
+        tag, nonce = tag_of(payload, key), secrets.token_bytes(_NONCE_BYTES)
+        assert tag is not None
+        sealed = _cipher(key, payload, tag, "piece").encrypt(nonce, data, None)
+        line = {
+            **_opening(key, payload),
+            "time": _now(),
+            "commitment": commitment(key, payload, tag, facts["timeline"]).hex(),
+            "nonce": nonce.hex(),
+            "piece": {**facts, "data": base64.b64encode(sealed).decode()},
+        }
+        return cls(line)._issued_by(key)
 
     @classmethod
     def checked(cls, line: Line, key: Key) -> Record:
@@ -151,7 +174,12 @@ class Record:
     @property
     def fields(self) -> dict[str, str]:
         """The public fields, and the private ones if this copy of the record has them."""
-        return {**self.line.get("private_fields", {}), **self.line["fields"]}
+        return {**self.line.get("private_fields", {}), **self.line.get("fields", {})}
+
+    @property
+    def piece(self) -> Line | None:
+        """Which piece of which timeline this is, if it is one."""
+        return self.line.get("piece")
 
     @property
     def path(self) -> str | None:
@@ -184,7 +212,8 @@ class Record:
         return hashlib.sha256(canonical(signed)).digest()
 
     def commits_to(self, key: Key, tag: bytes) -> bool:
-        return commitment(key, self.payload, tag).hex() == self.line["commitment"]
+        timeline = self.piece["timeline"] if self.piece else None
+        return commitment(key, self.payload, tag, timeline).hex() == self.line["commitment"]
 
     def thumbnail(self, key: Key, tag: bytes | None = None) -> Thumbnail | None:
         """Unseal the thumbnail; a video has none. A key that cannot stamp this ID needs the `tag` of a copy."""
@@ -193,18 +222,25 @@ class Record:
         tag = tag or tag_of(self.payload, key)
         if tag is None:
             raise InputError("a thumbnail opens only for the fleet key, its device's key, or a copy's mark")
-        part, nonce = self.line["thumbnail"], bytes.fromhex(self.line["nonce"])
-        try:
-            data = _cipher(key, self.payload, tag, "thumbnail").decrypt(
-                nonce, base64.b64decode(part["data"]), None
-            )
-        except (InvalidTag, ValueError):
-            raise InputError("the thumbnail is damaged") from None
+        part, data = self.line["thumbnail"], self.unsealed("thumbnail", key, tag)
         return Thumbnail(tuple(self.line["size"]), tuple(part["size"]), part["format"], data)
+
+    def unsealed(self, part: str, key: Key, tag: bytes) -> bytes:
+        """Return the `data` of the "thumbnail" or the "piece"."""
+        try:
+            nonce, data = bytes.fromhex(self.line["nonce"]), base64.b64decode(self.line[part]["data"])
+            return _cipher(key, self.payload, tag, part).decrypt(nonce, data, None)
+        except (InvalidTag, *DAMAGE):
+            raise InputError(f"the {part} is damaged") from None
 
     def to_bytes(self) -> bytes:
         """Return the line of a manifest, with its newline."""
         return json.dumps(self.line).encode() + b"\n"
+
+    def _issued_by(self, key: Key) -> Record:
+        if key.certificate:
+            self.line["certificate"] = key.certificate.to_json()
+        return self._signed_by(key)
 
     def _signed_by(self, key: Key) -> Record:
         if signer := key.signer:
@@ -225,10 +261,8 @@ class Record:
                 )
                 and all(isinstance(line.get(name), str | None) for name in ("path", "source"))
                 and ("thumbnail" not in line or _has_sound_thumbnail(line))
-                and check_fields(line["fields"]) == line["fields"]
-                and check_fields(line.get("private_fields")) == line.get("private_fields", {})
-                and line["fields"].keys() <= PUBLIC_FIELDS
-                and not line.get("private_fields", {}).keys() & PUBLIC_FIELDS
+                and ("timelines" not in line or _has_sound_timelines(line))
+                and (_is_sound_piece(line) if "piece" in line else _has_sound_fields(line))
             )
             whole = not private or hashlib.sha256(canonical(private)).hexdigest() == line["private_sha256"]
             _ = bytes.fromhex(line.get("signature", "")), record.certificate, record.digest  # each may raise
@@ -243,19 +277,61 @@ class Record:
         return record
 
 
+def _has_sound_fields(line: Line) -> bool:
+    return (
+        _SHA256.fullmatch(line["private_sha256"]) is not None
+        and check_fields(line["fields"]) == line["fields"]
+        and check_fields(line.get("private_fields")) == line.get("private_fields", {})
+        and line["fields"].keys() <= PUBLIC_FIELDS
+        and not line.get("private_fields", {}).keys() & PUBLIC_FIELDS
+    )
+
+
+def _is_sound_piece(line: Line) -> bool:
+    piece = line["piece"]
+    return (
+        _TIMELINE_NAME.fullmatch(piece["timeline"]) is not None
+        and (type(piece["number"]), type(piece["last"])) == (int, bool)
+        and piece["number"] >= 0
+        and isinstance(piece["previous"], str | None)
+        and not line.keys() & {"fields", "thumbnail", "timelines", *PRIVATE}
+    )
+
+
+def _has_sound_timelines(line: Line) -> bool:
+    start_ms = line.get("start_ms", 0)
+    return (
+        type(start_ms) is int
+        and 0 <= start_ms < _MAX_START_MS
+        and isinstance(line["timelines"], list)
+        and all(
+            _TIMELINE_NAME.fullmatch(each["name"])
+            and _are_sound_sizes(each["size"], each["grid"], MAX_CELLS)
+            and min(each["grid"]) > 1
+            for each in line["timelines"]
+        )
+    )
+
+
 def _has_sound_thumbnail(line: Line) -> bool:
-    """Sizes that no stamped picture has could make a thumbnail match any copy."""
     thumbnail = line["thumbnail"]
-    (width, height), (columns, rows) = line["size"], thumbnail["size"]
+    return (
+        _are_sound_sizes(line["size"], thumbnail["size"], MAX_PIXELS)
+        and thumbnail["format"] in ("webp", "fingerprint")
+        and isinstance(thumbnail["data"], str)
+        and len(bytes.fromhex(line["nonce"])) == _NONCE_BYTES
+    )
+
+
+def _are_sound_sizes(size: Any, small: Any, max_area: int) -> bool:
+    """Sizes that no stamped picture has could make a thumbnail match any copy."""
+    (width, height), (columns, rows) = size, small
     return (
         all(type(side) is int and side > 0 for side in (width, height, columns, rows))
         and min(width, height) >= MIN_EMBED_SIDE
         and max(width, height) <= min(MAX_ASPECT_RATIO * min(width, height), _MAX_SIDE)
         and abs(columns * height - rows * width) <= (width + height) / 2  # one shape, but for rounding
-        and columns * rows <= MAX_PIXELS
-        and thumbnail["format"] in ("webp", "fingerprint")
-        and isinstance(thumbnail["data"], str)
-        and len(bytes.fromhex(line["nonce"])) == _NONCE_BYTES
+        and columns * rows <= max_area
     )
 
 
@@ -271,6 +347,14 @@ def _certifies(authority: PublicKey, certificate: Certificate) -> bool:
     return authority.verifies(certificate.signature, certificate.message)
 
 
+def _now() -> str:
+    return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _opening(key: Key, payload: bytes) -> Line:
+    return {"format": FORMAT, "version": 2, "id": payload.hex(), "key_id": key.id}
+
+
 def _compose(
     key: Key, payload: bytes, thumbnail: Thumbnail | None, fields: dict[str, str], facts: Line, random: bytes
 ) -> Line:
@@ -278,10 +362,7 @@ def _compose(
     if tag is None:
         raise RecordError("is unsigned, and has another device's ID")
     line: dict[str, Any] = {
-        "format": FORMAT,
-        "version": 2,
-        "id": payload.hex(),
-        "key_id": key.id,
+        **_opening(key, payload),
         **facts,
         "fields": {name: value for name, value in fields.items() if name in PUBLIC_FIELDS},
         "private_fields": {name: value for name, value in fields.items() if name not in PUBLIC_FIELDS},

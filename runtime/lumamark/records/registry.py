@@ -102,7 +102,7 @@ class Registry(Store):
     def entries(
         self, key: Key | Sequence[Key], *, payload: bytes | None = None, device: int | None = None
     ) -> Iterator[tuple[Entry, bool]]:
-        """Yield the keys' records in the order of their IDs, each with whether it is revoked."""
+        """Yield the keys' records in the order of their IDs, each with whether it is revoked. Pieces are left out."""
         fleets = {each.id: each for each in _checking(key)}
         low, high = b"", _PAST_ALL_IDS
         if device is not None:
@@ -113,7 +113,7 @@ class Registry(Store):
         for *row_key, received_us, _, _, private, public in chain.from_iterable(self._pages(low, high)):
             try:
                 line = joined(public, private)
-                if fleet := fleets.get(str(line.get("key_id"))):
+                if "piece" not in line and (fleet := fleets.get(str(line.get("key_id")))):
                     record = Record.checked(line, fleet)
                     revoked = self.distrust(fleet, record.payload).covers(
                         record.answerable_device, received_us

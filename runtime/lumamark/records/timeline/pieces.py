@@ -1,0 +1,108 @@
+"""A stamper's side of a timeline: cutting frames into pieces, and signing each after the one before."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lumamark.keys import Key
+from lumamark.marking.format.payload import tag
+from lumamark.pixels.luma import Luma, Shape
+from lumamark.records.lines import Line
+from lumamark.records.record import Record
+from lumamark.records.timeline.summaries import MAX_FRAMES, grid_for, pack
+
+PIECE_MS = 4000
+BYTES_PER_S = 1050  # before Base64, and without the 800 bytes that each line adds
+
+_USUAL_FRAME_MS = 40
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A few seconds of summaries, not yet packed."""
+
+    times_ms: list[int]  # as `Run` has them
+    cells: list[np.ndarray]
+    length_s: float  # for which it may spend bytes
+
+    def packed(self) -> bytes:
+        return pack(self.times_ms, np.stack(self.cells), round(BYTES_PER_S * self.length_s))
+
+
+class Cutter:
+    """Takes one track's frames. All are summarised on the first one's grid, whatever their own size."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape, self.grid = shape, grid_for(shape)
+        self._times_ms: list[int] = []
+        self._cells: list[np.ndarray] = []
+        self._frame_ms = _USUAL_FRAME_MS
+
+    def add(self, luma: Luma, time_s: float) -> Piece | None:
+        """Take a frame, and return the piece that ends as it begins, if one does."""
+        time_ms, piece = max(round(1000 * time_s), *self._times_ms[-1:], 0), None
+        if self._cells:
+            self._frame_ms = time_ms - self._times_ms[-1]
+            if time_ms - self._times_ms[0] >= PIECE_MS or len(self._cells) == MAX_FRAMES:
+                piece = self.rest()
+        self._times_ms.append(time_ms)
+        self._cells.append(luma.grid(self.grid))
+        return piece
+
+    def rest(self) -> Piece:
+        """Return the frames that no piece has yet. There is at least one."""
+        times_ms, cells = [*self._times_ms, self._times_ms[-1] + self._frame_ms], self._cells
+        self._times_ms, self._cells = [], []
+        return Piece(times_ms, cells, min(times_ms[-1] - times_ms[0], 2 * PIECE_MS) / 1000)
+
+
+@dataclass
+class Signer:
+    """Signs one timeline's pieces, in order."""
+
+    key: Key
+    payload: bytes
+    name: str = field(default_factory=lambda: secrets.token_hex(8))
+    _number: int = 0
+    _previous: str | None = None
+
+    @property
+    def link(self) -> bytes:
+        """All that a reader needs to find this timeline and open it: its name, its ID's tag, and its ID."""
+        return bytes.fromhex(self.name) + (tag(self.payload, self.key) or b"") + self.payload
+
+    def entry(self, shape: Shape, grid: Shape) -> Line:
+        """Return what the video's record says of this timeline."""
+        return {"name": self.name, "size": list(shape[::-1]), "grid": list(grid[::-1])}
+
+    def sign(self, packed: bytes, last: bool = False, before: bytes = b"", after: bytes = b"") -> Record:
+        """`before` and `after` are the `link`s of the recordings from and to which the stream rolled over."""
+        facts = {"timeline": self.name, "number": self._number, "previous": self._previous, "last": last}
+        links = b"".join(bytes([len(each)]) + each for each in (before, after))
+        record = Record.sign_piece(self.key, self.payload, facts, links + packed)
+        self._number, self._previous = self._number + 1, record.digest[:16].hex()
+        return record
+
+
+@dataclass
+class Timeline:
+    """A whole track's packed pieces, kept until its file has been read back."""
+
+    cutter: Cutter
+    packed: list[bytes] = field(default_factory=list)
+
+    def add(self, luma: Luma, time_s: float) -> None:
+        if piece := self.cutter.add(luma, time_s):
+            self.packed.append(piece.packed())
+
+    def finished(self) -> Timeline:
+        self.packed.append(self.cutter.rest().packed())
+        return self
+
+    def signed(self, signer: Signer) -> Iterator[Record]:
+        for number, packed in enumerate(self.packed, 1):
+            yield signer.sign(packed, last=number == len(self.packed))
