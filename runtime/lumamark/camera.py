@@ -15,7 +15,7 @@ from lumamark.recording import ROLL_OVER_S, Recording
 from lumamark.records.appending import append
 from lumamark.records.counter import Counter
 from lumamark.records.record import Record
-from lumamark.records.thumbnail import Thumbnail
+from lumamark.records.thumbnail import Thumbnail, pixels_for
 from lumamark.storage import StrPath
 
 
@@ -32,6 +32,7 @@ class Camera:
         manifest: StrPath,
         *,
         counter: StrPath | None = None,
+        detail: int = 1,
         model: StrPath = "lattice",
         strength: float = 1.0,
         backend: str = "auto",
@@ -41,6 +42,7 @@ class Camera:
             this = f"a {key.kind} key" if isinstance(key, Key) else type(key).__name__
             raise InputError(f"a camera needs a device key, from `lumamark keygen --device`, not {this}")
         self.key, self.manifest = key, Path(manifest).absolute()
+        self._thumbnail_pixels = pixels_for(detail)
         self._stamper = Stamper(key, model, strength, backend, threads)
         append(self.manifest)
         counter = counter or self.manifest.with_name(f"{key.id}-{key.device}.counter")
@@ -61,7 +63,7 @@ class Camera:
         `fields` go into the record. `title` and `author` are public, and the rest private.
         """
         luma = luma_type(y_plane).of_plane(y_plane, limited_range, bit_depth, msb_aligned)
-        thumbnail = Thumbnail.of(check_size(luma, MIN_EMBED_SIDE))
+        thumbnail = Thumbnail.of(check_size(luma, MIN_EMBED_SIDE), self._thumbnail_pixels)
         record = Record.sign(self.key, self._counter.next_id(), thumbnail, fields)
         luma.add_in_place(self._stamper.residual(luma, record.payload))
         append(self.manifest, record.to_bytes())

@@ -48,6 +48,12 @@ if TYPE_CHECKING:
     metavar="NAME=VALUE",
     help="For the record. Only title and author are public.",
 )
+@click.option(
+    "--detail",
+    type=click.IntRange(1, 4),
+    default=1,
+    help="Make the record's thumbnail this many times as fine: 4 shows edits to a document's text.",
+)
 @click.option("--c2pa", is_flag=True, help="Sign a C2PA manifest that binds the ID.")
 @click.option("--c2pa-cert", metavar="PEM", envvar="LUMAMARK_C2PA_CERT", help="Your certificate chain.")
 @click.option("--c2pa-key", metavar="PEM", envvar="LUMAMARK_C2PA_KEY", help="That certificate's private key.")
@@ -80,6 +86,7 @@ def embed(keys: tuple[Key, ...], model: str, backend: str, strength: float, **gi
         "overwrite": given["force"],
         "credentials": credentials,
         "fields": parse_fields(given["fields"]),
+        "detail": given["detail"],
     }
     workers = Workers(keys, model, strength, backend, given["jobs"], given["cluster"])
     keys[0].check_stamps()

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from lumamark.cli.output import warn
+from lumamark.cli.repeating import KEY_PATHS
 from lumamark.keys import Key
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ PATH = click.Path(readable=False, path_type=Path)  # whoever opens it says what 
 
 
 def _load_keys(context: click.Context, parameter: click.Parameter, paths: Sequence[str]) -> tuple[Key, ...]:
+    context.meta[KEY_PATHS] = paths
     return tuple(map(Key.load, paths))
 
 

@@ -208,10 +208,9 @@ def show(
 
 def _as_json(entry: Entry, revoked: bool) -> str:
     line = entry.record.line
+    listing = entry.listing("")
     facts = {
-        name: value
-        for name, value in vars(entry.listing("")).items()
-        if name not in ("status", "similarity", "edits")
+        name: getattr(listing, name) for name in ("path", "device", "time", "fields", "signer", "received")
     }
     kept = {name: line.get(name) for name in ("id", "key_id", "sha256", "source", "source_sha256")}
     return json.dumps({**kept, **facts, "revoked": revoked})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lumamark.cli.origins import describe_origin
@@ -11,9 +11,12 @@ from lumamark.cli.origins import describe_origin
 if TYPE_CHECKING:
     from lumamark.pipeline.results import Report
     from lumamark.provenance import Binding, Listing
+    from lumamark.records.comparison.verdict import Area
 
+_NAMED_PLACES = 3
 _LISTINGS = {
     "copy": "a copy of {path}",
+    "edited": "EDITED: {path} with changes",
     "moved": "MOVED: that ID was given to {path}, and this is not a copy of it",
     "unsure": "UNSURE whether this is a copy of {path}",
     "unlisted": "NOT LISTED: that ID has no record",
@@ -42,8 +45,7 @@ def describe(report: Report, with_place: bool, name_key: bool) -> Iterator[str]:
         if "start_s" in mark:
             details.insert(0, f"{mark['start_s']:.1f} s to {mark['end_s']:.1f} s")
         elif with_place and result.region:
-            x, y = (sum(values) / len(values) for values in zip(*result.region, strict=True))
-            details.append(f"around x={x:.0f} y={y:.0f}")
+            details.append(f"around {_middle(result.region)}")
         text = f" {json.dumps(mark['text'], ensure_ascii=False)}" if mark["text"] else ""
         verdict = "" if each.listing is None else f"; {_describe_listing(each.listing)}"
         yield f"carries {mark['payload']}{text} ({', '.join(details)}){verdict}"
@@ -79,7 +81,38 @@ def _changes(geometry: dict[str, Any]) -> Iterator[str]:
 def _describe_listing(listing: Listing) -> str:
     nameless = "another picture" if listing.status == "moved" else "what was recorded"
     words = _LISTINGS[listing.status].format(path=nameless if listing.path in (None, "-") else listing.path)
+    if findings := ", ".join(_findings(listing)):
+        words += f" ({findings})"
     return f"{words}; {describe_origin(listing)}" if listing.device or listing.time else words
+
+
+def _findings(listing: Listing) -> Iterator[str]:
+    if listing.shown is None:
+        return
+    if listing.edits:
+        yield f"around {_places(listing.edits)}"
+    if listing.unclear:
+        yield f"something may hide it around {_places(listing.unclear)}"
+    if listing.shown.share < 0.97:
+        yield f"shows {listing.shown.share:.0%} of it"
+    if listing.edits is None:
+        yield "edits were not looked for"
+    elif listing:
+        yield (
+            f"no edit of {listing.smallest_edit_px} px or more"
+            if listing.smallest_edit_px
+            else "the very file"
+        )
+
+
+def _places(areas: Sequence[Area]) -> str:
+    named = " and ".join(_middle(area.outline) for area in areas[:_NAMED_PLACES])
+    return f"{named} and {len(areas) - _NAMED_PLACES} more" if len(areas) > _NAMED_PLACES else named
+
+
+def _middle(outline: Sequence[tuple[float, float]]) -> str:
+    x, y = (sum(values) / len(values) for values in zip(*outline, strict=True))
+    return f"x={x:.0f} y={y:.0f}"
 
 
 def _describe_binding(binding: Binding) -> str:

@@ -15,9 +15,11 @@ import click
 from lumamark.cli import options
 from lumamark.cli.output import EXIT_ERROR, EXIT_NOT_FOUND, printable
 from lumamark.cli.progress import STREAM, follow, read_standard_input, video_progress
+from lumamark.cli.repeating import repeating_words
 from lumamark.cli.verdicts import describe, describe_search
 from lumamark.errors import LumamarkError, naming
 from lumamark.keys import Key
+from lumamark.storage import STANDARD_INPUT, check_target, write_file
 
 if TYPE_CHECKING:
     from lumamark.folders import Outcome, Workers
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
 @options.record_options
 @click.option("--c2pa-trust", metavar="PEM", help="The authorities whose C2PA signers you trust.")
 @click.option("--explain", is_flag=True, help="Show what each stage of the search saw, and what to try.")
+@click.option("--report", metavar="FILE.html", help="Write the evidence on one INPUT as a page that prints.")
+@options.force_option
 @options.worker_options
 @options.json_option
 def verify(inputs: tuple[str, ...], keys: tuple[Key, ...], as_json: bool, **given: Any) -> None:
@@ -51,10 +55,19 @@ def verify(inputs: tuple[str, ...], keys: tuple[Key, ...], as_json: bool, **give
     folders = [Path(name) for name in inputs if name != STREAM and os.path.isdir(name)]
     anchors = read_trust_anchors(given["c2pa_trust"]) if given["c2pa_trust"] else None
 
+    if page := given["report"]:
+        if len(inputs) > 1 or folders or page == STREAM:
+            raise click.UsageError("--report writes a file, about one picture or video")
+        check_target(page, given["force"], *inputs, *given["manifests"])
+    elif given["force"]:
+        raise click.UsageError("--force is for the file of --report")
+
     def count() -> int:
         return len(inputs) - len(folders) + sum(count_files(folder, READABLE) for folder in folders)
 
     def show(outcome: Outcome) -> str:
+        if page and outcome.report is not None:
+            _write_page(outcome, page, given["force"], given["manifests"])
         return _show(outcome, as_json, given["find_all"], len(keys) > 1, given["explain"] and given["search"])
 
     with (
@@ -62,6 +75,7 @@ def verify(inputs: tuple[str, ...], keys: tuple[Key, ...], as_json: bool, **give
         video_progress() as progress,
     ):
         reading = {"search": given["search"], "find_all": given["find_all"], "trust_anchors": anchors}
+        reading["glimpse"] = bool(page)
         tally = follow(
             _outcomes(workers, inputs, manifest=manifest, progress=progress, **reading),
             show,
@@ -87,6 +101,15 @@ def _outcomes(workers: Workers, inputs: Sequence[str], **reading: Any) -> Iterat
                 yield Outcome(STREAM, "read", report=verify_bytes(workers.marker(), data, **reading))
         except LumamarkError as error:
             yield Outcome(STREAM, "failed", error)
+
+
+def _write_page(outcome: Outcome, target: str, overwrite: bool, manifests: Sequence[str]) -> None:
+    from lumamark.reports.verifying import page_of
+
+    assert outcome.report is not None
+    page = page_of(outcome.report, str(outcome.path), repeating_words())
+    source = STANDARD_INPUT if outcome.path == STREAM else outcome.path
+    write_file(target, page, overwrite=overwrite, sources=[source, *manifests])
 
 
 def _show(outcome: Outcome, as_json: bool, find_all: bool, name_key: bool, explained: str | None) -> str:

@@ -87,7 +87,11 @@ class _Planner:
         self.reserved.add(order.payload or b"")
         if isinstance(data, Path):  # a video is stamped by the caller, since its encoder uses every core
             return Job(replace(order, quality=None))
-        return Job(replace(order, encoding=None), data, {"payload": order.payload, "quality": order.quality})
+        return Job(
+            replace(order, encoding=None),
+            data,
+            {"payload": order.payload, "quality": order.quality, "detail": order.detail},
+        )
 
     def sweep(self, folder: Path) -> None:
         """Remove the half-written file that a run leaves if it dies between a line and its file."""
@@ -151,6 +155,7 @@ def embed_folder(
     *,
     manifest: StrPath | None = None,
     fields: Mapping[str, str] | None = None,
+    detail: int = 1,
     quality: int | None = None,
     encoding: Encoding | None = None,
     overwrite: bool = False,
@@ -184,7 +189,7 @@ def embed_folder(
     ):
         planner = _Planner(lines, workers, source, target, overwrite)
         yield from (Outcome(path, "skipped") for path in planner.originals)
-        settings = (payload, None, quality, encoding, overwrite, credentials, fields)
+        settings = (payload, None, quality, encoding, overwrite, credentials, fields, detail)
         jobs: Iterator[Job[Order | Outcome]] = (
             planner.plan(Order(item, target / item.relative_to(source), *settings))
             if isinstance(item, Path)
@@ -230,7 +235,7 @@ def verify_paths(
     **options: Any,
 ) -> Iterator[Outcome]:
     """Read files, and the pictures and videos below folders, in order, with the options of `files.verify_bytes`."""
-    keys, options["glimpse"] = workers.recipe.keys, manifest is not None
+    keys, options["glimpse"] = workers.recipe.keys, options.get("glimpse") or manifest is not None
     if workers.cluster and any(key.kind == "reader" for key in keys):
         raise InputError(
             "a cluster's workers cannot reach the records, so they need the fleet key or a device key"

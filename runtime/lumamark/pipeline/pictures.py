@@ -16,8 +16,8 @@ from lumamark.media.images.picture import MAX_JPEG_GROWTH
 from lumamark.pipeline.results import Mark, Stamped
 from lumamark.pixels.luma import Luma
 from lumamark.pixels.plane import affine
-from lumamark.records.fingerprint import Glimpse
-from lumamark.records.thumbnail import Thumbnail
+from lumamark.records.comparison.glimpse import Glimpse
+from lumamark.records.thumbnail import Thumbnail, pixels_for
 
 _READ_BACK_PIXELS = 700_000  # a quarter of each side at 12 MP, which costs a little margin and much less time
 _SEARCH_PIXELS = 3_000_000
@@ -26,10 +26,16 @@ _TOP_QUALITY = 98
 
 
 def stamp_picture(
-    marker: Marker, data: bytes, payload: bytes, format: str | None, quality: int | None, max_pixels: int
+    marker: Marker,
+    data: bytes,
+    payload: bytes,
+    format: str | None,
+    quality: int | None,
+    max_pixels: int,
+    detail: int,
 ) -> Stamped:
     """Decode, mark, encode, and read the result back."""
-    format = format or formats.sniff(data)
+    format, thumbnail_pixels = format or formats.sniff(data), pixels_for(detail)
     picture = formats.decode_for_stamping(data, format, max_pixels=max_pixels)
     formats.check_encodable(picture, format, quality)
     upright = picture.upright()
@@ -65,7 +71,7 @@ def stamp_picture(
         notes.append(f"the mark needed a file {growth - 1:.0%} larger to read back")
     notes += formats.notes_for(picture, format)
     described = (format, f"image/{format}", payload, marker.key.id, best.margin_db, tuple(notes))
-    return Stamped(best.output, *described, Thumbnail.of(luma))
+    return Stamped(best.output, *described, Thumbnail.of(luma, thumbnail_pixels))
 
 
 def picture_marks(

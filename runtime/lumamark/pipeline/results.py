@@ -14,7 +14,7 @@ from lumamark.marking.result import Result, Trace
 if TYPE_CHECKING:
     from lumamark.keys import Key
     from lumamark.provenance.binding import Binding
-    from lumamark.records.fingerprint import Glimpse
+    from lumamark.records.comparison.glimpse import Glimpse
     from lumamark.records.lookup import Listing, Store
     from lumamark.records.thumbnail import Thumbnail
 
@@ -54,7 +54,7 @@ class Mark:
             "geometry": None if result.geometry is None else dict(vars(result.geometry)),
             "region": None if result.region is None else [list(corner) for corner in result.region],
             **self.place,
-            **({} if self.listing is None else {"manifest": asdict(self.listing)}),
+            **({} if self.listing is None else {"manifest": self.listing.record()}),
         }
 
 

@@ -34,6 +34,7 @@ def embed_bytes(
     format: str | None = None,
     quality: int | None = None,
     encoding: Encoding | None = None,
+    detail: int = 1,
     max_pixels: int = MAX_PIXELS,
     into: Path | None = None,
     progress: Progress | None = None,
@@ -42,6 +43,7 @@ def embed_bytes(
 
     The result has the source's format and quality unless others are given. One that already carries a mark of
     the marker's fleets is refused. A video takes an `encoding`, and may be written `into` a file.
+    `detail`, up to 4, makes a picture's thumbnail that many times as fine, to show edits to a document's text.
     """
     from lumamark.marking.format.payload import check_payload
 
@@ -51,7 +53,7 @@ def embed_bytes(
 
         if encoding is not None:
             raise InputError("a codec, a CRF and a preset are for a video, and this is a picture")
-        return stamp_picture(marker, data, payload, format, quality, max_pixels)  # type: ignore[arg-type]
+        return stamp_picture(marker, data, payload, format, quality, max_pixels, detail)  # type: ignore[arg-type]
     from lumamark.pipeline.videos import stamp_video
 
     if quality is not None or format in formats.FORMATS:
@@ -71,6 +73,7 @@ def embed_file(
     overwrite: bool = False,
     manifest: Store | None = None,
     fields: Mapping[str, str] | None = None,
+    detail: int = 1,
     credentials: Credentials | None = None,
     progress: Progress | None = None,
 ) -> Stamped:
@@ -80,7 +83,7 @@ def embed_file(
     For a video, `progress` is called with the seconds done and the length in seconds, if that is known.
     """
     order = Order(
-        Path(source), Path(target), payload, None, quality, encoding, overwrite, credentials, fields
+        Path(source), Path(target), payload, None, quality, encoding, overwrite, credentials, fields, detail
     )
     return order.fill(marker, load(source), manifest, progress)
 
@@ -98,6 +101,7 @@ class Order:
     overwrite: bool = False
     credentials: Credentials | None = None
     fields: Mapping[str, str] | None = None
+    detail: int = 1
     recorded: frozenset[str | None] = (
         frozenset()
     )  # the SHA-256s of outputs that have this very record already
@@ -107,6 +111,8 @@ class Order:
         key.check_stamps()
         if check_fields(self.fields) and manifest is None:
             raise InputError("fields go into a record, so they need a manifest or a registry")
+        if self.detail != 1 and manifest is None:
+            raise InputError("a finer thumbnail goes into a record, so it needs a manifest or a registry")
         if self.payload is None and manifest is not None:
             return replace(self, payload=manifest.unused_id(key, reserved))
         return self
@@ -129,6 +135,7 @@ class Order:
                 options = {
                     "quality": self.quality,
                     "encoding": self.encoding,
+                    "detail": self.detail,
                     "into": into,
                     "progress": progress,
                 }

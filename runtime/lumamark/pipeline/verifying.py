@@ -59,9 +59,7 @@ def verify_bytes(
         if video or not isinstance(data, bytes)
         else read_binding(data, formats.sniff(data), payloads, trust_anchors)
     )
-    return Report(marks, c2pa, trace, sha256_of(data) if glimpse and marks else None).against(
-        manifest, marker.keys
-    )
+    return Report(marks, c2pa, trace, sha256_of(data) if glimpse else None).against(manifest, marker.keys)
 
 
 def verify_file(marker: Marker, path: StrPath, **options: Any) -> Report:

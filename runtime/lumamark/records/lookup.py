@@ -9,7 +9,7 @@ import logging
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta, timezone
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -18,13 +18,15 @@ from lumamark.errors import InputError
 from lumamark.keys import Key, as_keys
 from lumamark.marking.format.payload import tag as tag_of
 from lumamark.marking.read.checks import Checker, check_tag
+from lumamark.records.comparison.verdict import Area
 from lumamark.records.fields import PUBLIC_FIELDS
 from lumamark.records.lines import RecordError
 from lumamark.records.record import Record, commitment, device_of
+from lumamark.records.thumbnail import Thumbnail
 
 if TYPE_CHECKING:
     from lumamark.marking.result import Result
-    from lumamark.records.fingerprint import Glimpse
+    from lumamark.records.comparison.glimpse import Glimpse
     from lumamark.records.shortlist import Sketch
 
 Self = TypeVar("Self", bound="Store")
@@ -48,15 +50,19 @@ def hash_prefix(sha256: str | None) -> bytes:
 class Listing:
     """What the records say of a mark. It is true for a copy of the picture that got the ID."""
 
-    status: str  # "copy", "moved" (the ID was given to another picture), "unsure", "unlisted" or "revoked"
+    status: str  # "copy", "edited", "moved" (the ID is another picture's), "unsure", "unlisted" or "revoked"
     path: str | None = None  # of the file that got the ID
     similarity: float | None = None
     device: dict[str, Any] | None = None  # the `number` and `name` of the device that signed
     time: str | None = None  # by the stamper's clock
     fields: dict[str, str] = field(default_factory=dict)
-    edits: tuple[Any, ...] | None = None  # None: edits were not looked for
+    edits: tuple[Area, ...] | None = None  # None: edits were not looked for
     signer: str | None = None  # as `Record.signer`
     received: str | None = None  # by the registry's clock
+    unclear: tuple[Area, ...] = ()  # these three as in `Comparison`
+    shown: Area | None = None
+    smallest_edit_px: int | None = None
+    thumbnail: Thumbnail | None = field(default=None, repr=False, compare=False, metadata={"exclude": True})
 
     def __bool__(self) -> bool:
         return self.status == "copy"
@@ -64,7 +70,11 @@ class Listing:
     def public(self) -> Listing:
         """Return what anyone may be told."""
         fields = {name: value for name, value in self.fields.items() if name in PUBLIC_FIELDS}
-        return replace(self, path=None, fields=fields)
+        return replace(self, path=None, fields=fields, thumbnail=None)
+
+    def record(self) -> dict[str, Any]:
+        """Return JSON values: all but the thumbnail."""
+        return {name: value for name, value in asdict(self).items() if name != "thumbnail"}
 
 
 @dataclass(frozen=True)
@@ -312,12 +322,13 @@ def _judge(
     from lumamark.records.compare import compare
 
     record = entry.record
+    is_the_file = sha256 and sha256 == record.line.get("sha256")
     if glimpse and (thumbnail := record.thumbnail(claim.key, claim.tag)):
         comparison = compare(thumbnail, glimpse, result)
-        listing = replace(entry.listing(comparison.status), **vars(comparison))
-    elif sha256 and sha256 == record.line.get(
-        "sha256"
-    ):  # with nothing to compare, only the very file is known
+        if is_the_file:  # whatever a low quality did to it
+            comparison = replace(comparison, status="copy", edits=(), unclear=())
+        listing = replace(entry.listing(comparison.status), **vars(comparison), thumbnail=thumbnail)
+    elif is_the_file:
         listing = replace(entry.listing("copy"), similarity=1.0)
     else:
         listing = entry.listing("unsure")
@@ -328,7 +339,8 @@ def _judge(
 
 def _rank(listing: Listing) -> tuple[bool, float]:
     """A trusted copy comes first, and then the likest picture."""
-    return bool(listing), _UNSURE_RANK if listing.similarity is None else listing.similarity
+    similarity = _UNSURE_RANK if listing.similarity is None else listing.similarity
+    return bool(listing), max(similarity, _UNSURE_RANK) if listing.shown else similarity
 
 
 @lru_cache(maxsize=2)

@@ -14,7 +14,8 @@ from lumamark.blas import one_blas_thread
 from lumamark.marking.format.grid import nominal_zoom
 from lumamark.marking.result import Result
 from lumamark.pixels.luma import Luma
-from lumamark.records.fingerprint import Glimpse, cells_of, cells_of_copy, unpack_cells
+from lumamark.records.comparison.glimpse import Glimpse
+from lumamark.records.fingerprint import cells_of, cells_of_copy, unpack_cells
 from lumamark.records.thumbnail import Thumbnail
 
 _WHOLE_SCORE = 0.7  # a whole copy scores about 0.9, and the same scene shifted by 3% of its side under 0.3

@@ -14,11 +14,19 @@ from lumamark.pixels.luma import Luma
 
 PIXELS = 192 * 144
 MAX_PIXELS = 1 << 20
+MAX_DETAIL = 4
 
 _BYTES_PER_PIXEL = 0.14  # so that a record stays under 6 kB. A busy picture hides the coarser coding best
 _QUALITY = 75
 _WEBP = WebPImagePlugin.WebPImageFile.format  # by way of its plugin, or Pillow would load them all
 _EFFORT = 2  # WebP's `method`: half the time of the default 4, for 4% more bytes
+
+
+def pixels_for(detail: int) -> int:
+    """Return the area of a thumbnail that is `detail` times as fine as usual, along each side."""
+    if type(detail) is not int or not 1 <= detail <= MAX_DETAIL:
+        raise InputError(f"a thumbnail's detail is a whole number from 1 to {MAX_DETAIL}, not {detail!r}")
+    return PIXELS * detail**2
 
 
 @dataclass(frozen=True)

@@ -109,13 +109,19 @@ class Api:
                 STREAM,
                 parse_payload(options.payload, options.text),
                 fields=parse_fields(options.field),
+                detail=options.detail,
             )
             order = await using_records(order.prepared, key, store)
         except InputError as error:
             raise Refusal(str(error)) from None
         async with self._receive(request) as upload:
             stamped = await self._run(
-                "embed", upload.data, payload=order.payload, format=options.format, quality=options.quality
+                "embed",
+                upload.data,
+                payload=order.payload,
+                format=options.format,
+                quality=options.quality,
+                detail=order.detail,
             )
             await using_records(order.record, stamped, upload.data, key, store)
         headers = {

@@ -15,7 +15,7 @@ from lumamark.pipeline.stamping import embed_bytes
 from lumamark.pipeline.verifying import verify_bytes
 from lumamark.pipeline.warming import warm
 from lumamark.rdh.sealing import judge_seal
-from lumamark.records.fingerprint import Glimpse
+from lumamark.records.comparison.glimpse import Glimpse
 from lumamark.server.settings import WorkerSettings
 
 MAX_SESSIONS = 8

@@ -20,14 +20,14 @@ def warm_comparing() -> None:
     """Compare a made-up picture with itself, so that no request waits for an import or a compiler."""
     import numpy as np
 
-    from lumamark.marking.result import Geometry, Result
+    from lumamark.marking.result import Result
     from lumamark.pixels.luma import Luma
     from lumamark.records.compare import compare
-    from lumamark.records.fingerprint import Glimpse
+    from lumamark.records.comparison.glimpse import Glimpse
     from lumamark.records.thumbnail import Thumbnail
 
     image = np.random.default_rng(0).integers(60, 200, (24, 24), np.uint8).repeat(16, 0).repeat(16, 1)
-    whole = Result(geometry=Geometry(), homography=np.eye(3), whole=True)
+    whole = Result(region=((0, 0), (384, 0), (384, 384), (0, 384)), homography=np.eye(3), whole=True)
     compare(Thumbnail.of(Luma.of_image(image)), Glimpse.of(image), whole)
 
 

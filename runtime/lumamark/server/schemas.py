@@ -11,6 +11,7 @@ from starlette.requests import Request
 from lumamark.marking.result import Geometry, Region
 from lumamark.media.images.formats import FORMATS
 from lumamark.provenance import Binding, Listing
+from lumamark.records.thumbnail import MAX_DETAIL
 from lumamark.server.refusals import Refusal
 
 _Options = TypeVar("_Options", bound="Options")
@@ -76,6 +77,9 @@ class EmbedOptions(Options):
     format: Literal[FORMATS] | None = Field(None, description="Default: the upload's.")  # type: ignore[valid-type]
     quality: int | None = Field(None, ge=1, le=100, description="For lossy formats. Default: the upload's.")
     field: list[str] = Field([], description="NAME=VALUE, for the record. Only title and author are public.")
+    detail: int = Field(
+        1, ge=1, le=MAX_DETAIL, description="How fine the record's thumbnail is; 4 for documents."
+    )
 
 
 class Mark(_Strict):

@@ -2,7 +2,6 @@ import re
 
 from click.testing import CliRunner
 
-from lumamark_calibration import suite
 from lumamark_calibration.bench.files import speed
 from lumamark_calibration.bench.files.command import files
 from tests.runtime.files.samples import photo, saved
@@ -11,13 +10,10 @@ from tests.runtime.files.samples import photo, saved
 def test_the_tables_are_filled_from_real_runs(tmp_path, monkeypatch):
     for name in ("coffee", "rocket"):
         (tmp_path / f"{name}.png").write_bytes(saved(photo(name), "PNG"))
-    for tier, name in [("everyday", "mirror"), ("hard", "jpeg-30")]:
-        monkeypatch.setitem(suite.TIERS, tier, suite.select([name]))
     monkeypatch.setattr(speed, "_WIDTH", 400)
     monkeypatch.setattr(speed, "_HEIGHT", 300)
-    parts = ["--part", "fingerprint", "--part", "jpeg", "--part", "folder", "--count", "2"]
+    parts = ["--part", "jpeg", "--part", "folder", "--count", "2"]
     monkeypatch.setattr(speed, "usable_cores", lambda: 2)
     output = CliRunner().invoke(files, [str(tmp_path), *parts], catch_exceptions=False).output
-    assert re.search(r"everyday +\| 2 of 2 \(100.0%\) +\| 2 of 2", output)
     assert re.search(r"rocket +\| \d+( +\| \d+ \([\d.]+x\)){2} +\| [+-]", output)
     assert re.search(r"\| 2 +\| [\d.]+ ", output)

@@ -40,8 +40,9 @@ def test_from_a_camera_s_key_to_a_reader_s_verdict(monkeypatch):
     assert stat.S_IMODE(Path("a").stat().st_mode) == 0o600
     said = run("verify a.jpg b.jpg --key reader --manifest a --manifest b -j2").stdout.splitlines()
     time = json.loads(Path("a").read_text())["time"]
-    assert said[0].endswith(f'a copy of a.jpg; device 7 "North gate", {time}, case "22", title "Gate"')
-    assert "a copy of b.jpg; signed by the fleet key" in said[1]
+    assert "a copy of a.jpg (no edit of " in said[0]
+    assert said[0].endswith(f'; device 7 "North gate", {time}, case "22", title "Gate"')
+    assert "a copy of b.jpg" in said[1] and "; signed by the fleet key" in said[1]
     assert "no mark found" in run("verify b.jpg --key reader --manifest a --search none", 1).stdout
 
     run("registry add db a --key reader")

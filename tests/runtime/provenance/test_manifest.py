@@ -14,7 +14,7 @@ from lumamark.files import embed_bytes, embed_file, verify_bytes
 from lumamark.pixels.luma import Luma
 from lumamark.provenance import Manifest
 from lumamark.records import Record
-from lumamark.records.fingerprint import take_fingerprint
+from lumamark.records.fingerprint import fingerprint_of
 from lumamark_calibration import attacks
 from lumamark_calibration.suite import select
 from tests.runtime.files.samples import PAYLOAD, marker, opened, photo, saved, with_moved_mark
@@ -86,14 +86,10 @@ def test_the_fingerprint_follows_its_specification():
     band = mean(luma, 1.2) - mean(luma, 3)
     cells = (band / np.sqrt(mean(band**2, 4) + 0.49)).reshape(rows, 2, columns, 2).mean((1, 3)).ravel()
     expected = [0 if cell < -0.35 else 1 if cell < 0.35 else 2 for cell in cells]
-    for fingerprint in (
-        take_fingerprint(Luma.of_image(photo())),
-        json.loads(GOLDEN.read_text())["fingerprint"],
-    ):
-        digits = [
-            byte // 3**place % 3 for byte in base64.b64decode(fingerprint["cells"]) for place in range(5)
-        ]
-        assert (fingerprint["size"], fingerprint["grid"]) == ([600, 400], [columns, rows])
+    made, stored = fingerprint_of(Luma.of_image(photo())), json.loads(GOLDEN.read_text())["fingerprint"]
+    assert [*made.picture_size, *made.size] == [*stored["size"], *stored["grid"]] == [600, 400, columns, rows]
+    for cells in (made.data, base64.b64decode(stored["cells"])):
+        digits = [byte // 3**place % 3 for byte in cells for place in range(5)]
         assert np.mean(np.equal(digits[: len(expected)], expected)) > 0.995
 
 

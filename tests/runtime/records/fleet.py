@@ -9,7 +9,7 @@ import numpy as np
 from lumamark import Key, Marker
 from lumamark.pixels.luma import Luma
 from lumamark.records import Record
-from lumamark.records.fingerprint import Glimpse
+from lumamark.records.comparison.glimpse import Glimpse
 from lumamark.records.thumbnail import Thumbnail
 from tests.runtime.files.samples import KEY as FLEET
 from tests.runtime.files.samples import photo

@@ -154,6 +154,27 @@ def test_a_print_before_the_camera_is_read_outlined_and_forgotten(visit, feed, s
     assert page.locator("#still").evaluate("canvas => canvas.width") == 0
 
 
+def test_an_edit_is_outlined_on_the_frozen_picture(visit, feed, server):
+    stamped = post(server, "/v1/embed", encoded(attacks.long_side(data.coffee(), 1200)), BEARER).body
+    picture = files.decode_image(stamped).pixels
+    forged = picture.copy()
+    forged[330:470, 530:670] = data.astronaut()[60:200, 160:300]
+    true_view, view = (scenes.recapture(each, np.random.default_rng(11), WALL) for each in (picture, forged))
+    film(feed, view)
+    page = visit(camera=True)
+    title(page).to_have_text("Picture was edited")
+    shot(page, "edited")
+    expect(page.locator("#places .edits")).to_be_visible()
+    corners = np.array(re.split("[ ,]", page.locator("#places .edits").get_attribute("points")), float)
+    drawn = cv2.fillPoly(np.zeros(view.shape[:2], np.uint8), [corners.reshape(-1, 2).astype(np.int32)], 1) > 0
+    truth = cv2.absdiff(true_view, view).max(2) > 10
+    assert (truth & drawn).sum() / (truth | drawn).sum() > 0.5
+
+    page.route("**/v1/frames*", lambda route: None)
+    page.get_by_role("button", name="Next picture").tap()
+    expect(page.locator("#places polygon")).to_have_count(0)
+
+
 def test_an_unmarked_print_gets_advice_and_never_a_verdict(visit, feed):
     film(feed, *(scenes.recapture(data.chelsea(), np.random.default_rng(seed)) for seed in range(7)))
     page = visit(camera=True)

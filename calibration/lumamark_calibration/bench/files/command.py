@@ -14,20 +14,15 @@ _SPEED_PHOTOS = 8
 
 @click.command()
 @photos_argument
-@part_option("jpeg", "folder", "fingerprint")
+@part_option("jpeg", "folder")
 @click.option("--count", type=click.IntRange(2), default=100, help="Files in the folder run.")
 def files(photos: Path, parts: tuple[str, ...], count: int) -> None:
-    """Time JPEG files and folders at 12 MP, and measure the manifest's fingerprint."""
-    from lumamark_calibration.bench.files import fingerprints, speed
+    """Time JPEG files and folders at 12 MP."""
+    from lumamark_calibration.bench.files import speed
     from lumamark_calibration.bench.report import hardware, table
     from lumamark_calibration.photos import list_photos
 
     paths = list_photos(photos)
-    if "fingerprint" in parts:
-        rows = fingerprints.rows(paths, ["everyday", "hard"], strangers=2)
-        click.echo(table(["tier", "copies accepted", "moved marks rejected"], rows) + "\n")
-    if set(parts) == {"fingerprint"}:
-        return
     from PIL import Image
 
     def area(path: Path) -> int:

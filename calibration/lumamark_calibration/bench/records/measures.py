@@ -16,7 +16,7 @@ from lumamark import Camera, Key, Marker, files
 from lumamark.marking.format.payload import tag
 from lumamark.pixels.luma import Luma
 from lumamark.records import Record, Registry
-from lumamark.records.fingerprint import Glimpse
+from lumamark.records.comparison.glimpse import Glimpse
 from lumamark.records.record import DOMAIN
 from lumamark.records.thumbnail import Thumbnail
 from lumamark_calibration import attacks

@@ -25,6 +25,7 @@ export function show(screen, picture = null, caption = "") {
   element("retry").hidden = screen.state !== "no-camera";
   drawStill(picture);
   drawOutline(picture, screen.region);
+  element("places").replaceChildren(...(screen.places ?? []).map(place));
 }
 
 export function countDown(duration) {
@@ -38,6 +39,13 @@ function finding([tone, text]) {
   item.dataset.tone = tone;
   item.append(symbol, Object.assign(document.createElement("span"), { textContent: text }));
   return item;
+}
+
+function place([kind, outline]) {
+  const polygon = document.createElementNS(SVG, "polygon");
+  polygon.setAttribute("class", kind);
+  polygon.setAttribute("points", outline.join(" "));
+  return polygon;
 }
 
 function drawStill(picture) {

@@ -79,7 +79,11 @@ export function fileProblem(error) {
 export function verdict(mark, seal) {
   const findings = [...markFindings(mark, seal), ...credentialFindings(mark.c2pa), ...sealFindings(seal)];
   const id = mark.found ? identity(mark) : null;
-  return { ...screen("verdict", ...headline(mark, seal)), id, findings, region: mark.region };
+  const places = ["edits", "unclear"].flatMap((kind) =>
+    (mark.manifest?.[kind] ?? []).map(({ outline }) => [kind, outline]),
+  );
+  const region = mark.manifest?.shown?.outline ?? mark.region; // only that much was compared
+  return { ...screen("verdict", ...headline(mark, seal)), id, findings, region, places };
 }
 
 /** A visitor asks which camera took it, so its name goes above the ID. */
@@ -90,12 +94,20 @@ function identity({ payload, text, manifest }) {
 }
 
 function headline(mark, seal) {
+  if (mark.manifest?.status === "edited")
+    return ["warning", "Picture was edited", "It differs from the recorded picture where it is outlined in red."];
   if (mark.manifest?.status === "moved")
     return ["warning", "Mark on the wrong picture", "Its ID was given to another picture."];
   if (mark.manifest?.status === "unlisted")
     return ["warning", "Mark not on the list", "No picture is listed under its ID."];
   if (mark.manifest?.status === "revoked")
     return ["warning", "Mark no longer trusted", "Its owner has revoked the device, or withdrawn the picture."];
+  if (mark.manifest?.status === "unsure" && mark.manifest.unclear.length)
+    return [
+      "nothing",
+      "Mark found, copy unconfirmed",
+      "The dotted part could not be checked. Move fingers off it, tilt it away from glare, and try again.",
+    ];
   if (mark.manifest?.status === "unsure")
     return ["nothing", "Mark found, copy unconfirmed", "This could not be compared with what was recorded."];
   if (mark.c2pa?.binding === "differs")
@@ -115,10 +127,17 @@ function* markFindings(mark, seal) {
   if (mark.manifest?.status === "copy") {
     yield ["good", "It is a copy of the picture given this ID."];
     yield* recordFindings(mark.manifest);
-    if (!seal?.found) yield ["nothing", "Not proved: that its details are unedited."];
+    if (!seal?.found) yield* editFindings(mark.manifest);
   } else if (!mark.manifest) {
     yield ["nothing", "Not proved: that this is the picture that was stamped, or that it is unedited."];
   }
+}
+
+function* editFindings({ edits, shown }) {
+  if (shown?.share < 0.97) yield ["nothing", `It shows ${Math.round(100 * shown.share)}% of that picture.`];
+  yield edits
+    ? ["good", "No edit was found, though a very small one could be missed."]
+    : ["nothing", "Not proved: that its details are unedited."];
 }
 
 /** Only for a copy: beside any other picture, a device's name would lend it trust. */

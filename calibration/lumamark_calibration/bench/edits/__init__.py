@@ -1,0 +1,1 @@
+"""How well a copy is compared with its record."""
