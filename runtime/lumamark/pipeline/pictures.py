@@ -22,6 +22,7 @@ from lumamark.records.thumbnail import Thumbnail, pixels_for
 _READ_BACK_PIXELS = 700_000  # a quarter of each side at 12 MP, which costs a little margin and much less time
 _SEARCH_PIXELS = 3_000_000
 _COLLAGE_PIXELS = 12_000_000
+_GLIMPSE_PIXELS = 500_000
 _TOP_QUALITY = 98
 
 
@@ -74,6 +75,14 @@ def stamp_picture(
     return Stamped(best.output, *described, Thumbnail.of(luma, thumbnail_pixels))
 
 
+def glimpse_of(data: bytes, view: formats.View, max_pixels: int) -> Glimpse:
+    """A JPEG is searched in its luma alone, but only its colours tell a colour filter from an edit."""
+    if formats.sniff(data) == "jpeg":
+        coloured = formats.views(data, _GLIMPSE_PIXELS, max_pixels=max_pixels, colour=True)
+        view = next(each for each in coloured if each.page == view.page)
+    return Glimpse.of(view.pixels, view.reduction)
+
+
 def picture_marks(
     marker: Marker, data: bytes, search: str, find_all: bool, glimpse: bool, max_pixels: int, **checking: Any
 ) -> Iterator[Mark]:
@@ -91,5 +100,5 @@ def picture_marks(
                 yield Mark(
                     mapped(result, to_picture),
                     {"page": view.page} if view.page else {},
-                    Glimpse.of(view.pixels, view.reduction) if glimpse else None,
+                    glimpse_of(data, view, max_pixels) if glimpse else None,
                 )

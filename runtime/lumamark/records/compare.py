@@ -113,19 +113,17 @@ def _look_for_edits(
     """Compare at each size, the finest last. Return the edits, the unclear places, and the smallest square."""
     finest = overlays[-1]
     masks, sides = np.zeros((2, *finest.reference.shape), bool), []
-    for overlay in overlays:
+    for overlay in reversed(overlays):
         assert overlay.reference.luma is not None
         trust = ((overlay.agreement[0] - 0.4) / 0.4).clip(0, 1)
         found = differences(overlay.reference.luma, overlay.copy, overlay.window, trust)
         for mask, more in zip(masks, places.find(overlay, found), strict=True):
-            mask |= cv2.resize(more.view(np.uint8), mask.shape[::-1], interpolation=cv2.INTER_NEAREST) > 0
+            more = cv2.resize(more.view(np.uint8), mask.shape[::-1], interpolation=cv2.INTER_NEAREST) > 0
+            # A finer outline of the same place is the better one.
+            mask |= more if overlay is finest else more & ~places.touching(more, mask)
         if side := smallest_square(found, overlay.inside, (places.EDIT, places.SHADE)):
             sides.append(math.ceil(side * picture_size[0] / overlay.reference.shape[1]))
-    edited = masks[0]
-    parts = (
-        places.parts_of(edited),
-        [each for each in places.parts_of(masks[1]) if not (places.grown(each, 2) & edited).any()],
-    )
+    parts = map(places.parts_of, (masks[0], masks[1] & ~places.touching(masks[1], masks[0])))
     edits, unclear = (
         tuple(
             places.area_of(part, finest, picture_size)

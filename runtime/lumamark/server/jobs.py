@@ -10,12 +10,12 @@ from typing import Any
 from lumamark.marking.read.checks import Checker, check_tag
 from lumamark.marking.read.frames import StreamReader
 from lumamark.media.images import formats
+from lumamark.pipeline.pictures import glimpse_of
 from lumamark.pipeline.results import Mark, Report, Stamped
 from lumamark.pipeline.stamping import embed_bytes
 from lumamark.pipeline.verifying import verify_bytes
 from lumamark.pipeline.warming import warm
 from lumamark.rdh.sealing import judge_seal
-from lumamark.records.comparison.glimpse import Glimpse
 from lumamark.server.settings import WorkerSettings
 
 MAX_SESSIONS = 8
@@ -41,12 +41,15 @@ class Jobs:
         )
 
     def frames(self, data: bytes, session: str, glimpse: bool) -> Report:
-        image, _ = formats.decode_for_reading(data, self._limit, max_pixels=self._limit)
-        result = self._reader(session).read(image)
+        view = next(formats.views(data, self._limit, max_pixels=self._limit))
+        result = self._reader(session).read(view.pixels)
         if not result:
             return Report(trace=result.trace)
         del self._sessions[session]
-        return Report((Mark(result, glimpse=Glimpse.of(image) if glimpse else None),), trace=result.trace)
+        return Report(
+            (Mark(result, glimpse=glimpse_of(data, view, self._limit) if glimpse else None),),
+            trace=result.trace,
+        )
 
     def embed(self, data: bytes, **options: Any) -> Stamped:
         return embed_bytes(self.marker, data, max_pixels=self._limit, **options)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from lumamark.errors import InputError
+from lumamark.pipeline.verifying import verify_bytes
 from lumamark.pixels.luma import Luma
 from lumamark.records.compare import compare
 from lumamark.records.comparison.glimpse import Glimpse
@@ -15,7 +16,7 @@ from lumamark_calibration import attacks, scenes
 from lumamark_calibration.bench.edits import forgeries, honest
 from lumamark_calibration.bench.edits.cases import shared
 from lumamark_calibration.suite import select
-from tests.runtime.files.samples import photo
+from tests.runtime.files.samples import photo, saved
 from tests.runtime.records.documents import forged, invoice, voucher
 from tests.runtime.records.fleet import FLEET, ID, marker
 
@@ -186,3 +187,8 @@ def test_any_map_and_any_thumbnail_give_a_verdict():
 def test_a_detail_out_of_range_is_refused(detail):
     with pytest.raises(InputError, match="from 1 to 4"):
         pixels_for(detail)
+
+
+def test_a_jpeg_s_glimpse_has_its_colours():
+    report = verify_bytes(marker(FLEET), saved(marked(), "JPEG", quality=90), glimpse=True)
+    assert cv2.PSNR(report.marks[0].glimpse.pixels, marked()) > 30

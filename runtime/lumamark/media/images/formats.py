@@ -161,16 +161,19 @@ def decode_for_stamping(data: bytes, format: str, *, max_pixels: int = MAX_PIXEL
     return conversion.for_stamping(picture, format)
 
 
-def views(data: bytes, least_pixels: int, *, max_pixels: int = MAX_PIXELS) -> Iterator[View]:
+def views(
+    data: bytes, least_pixels: int, *, max_pixels: int = MAX_PIXELS, colour: bool = False
+) -> Iterator[View]:
     """Yield each picture that a reader should look at: every page, or a sample of an animation's frames.
 
-    There is at least one. A large picture may be reduced, but keeps `least_pixels`.
+    There is at least one. A large picture may be reduced, but keeps `least_pixels`. A JPEG gives only its luma,
+    unless `colour` is asked for.
     """
     format = sniff(data)
     module = codec(format)
     with _decoding(format):
         if format == "jpeg":
-            for page, picture, width in module.reduced_frames(data, least_pixels, max_pixels):
+            for page, picture, width in module.reduced_frames(data, least_pixels, max_pixels, colour):
                 yield View(picture.upright(), width / picture.pixels.shape[1], page)
             return
         for page, picture in module.frames(data, max_pixels):

@@ -83,11 +83,11 @@ def decode(data: bytes, max_pixels: int, luma_plane: bool = False) -> Picture:
 
 
 def reduced_frames(
-    data: bytes, least_pixels: int, max_pixels: int
+    data: bytes, least_pixels: int, max_pixels: int, colour: bool = False
 ) -> Iterator[tuple[int | None, Picture, int]]:
-    """Yield the luma of each picture of a stereo pair or burst, at the smallest scale that keeps `least_pixels`.
+    """Yield each picture of a stereo pair or burst, at the smallest scale that keeps `least_pixels`.
 
-    Each comes with its number and its full width.
+    Each is luma unless `colour` is asked for, and comes with its number and its full width.
     """
     first = jpeg_segments.Header.of(data)
     further = jpeg_segments.further_frames(data, first)
@@ -97,7 +97,7 @@ def reduced_frames(
         image = _open(frame, header, max_pixels)
         width, height = image.size
         shrink = max(1.0, math.sqrt(width * height / least_pixels))
-        image.draft("L", (max(1, int(width / shrink)), max(1, int(height / shrink))))
+        image.draft(None if colour else "L", (max(1, int(width / shrink)), max(1, int(height / shrink))))
         orientation = exif.orientation(header.exif)
         picture = Picture(np.asarray(image), cmyk=image.mode == "CMYK", orientation=orientation)
         del image

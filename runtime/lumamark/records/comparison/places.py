@@ -10,7 +10,7 @@ from lumamark.records.comparison.differences import Differences
 from lumamark.records.comparison.glimpse import luma_of
 from lumamark.records.comparison.overlay import Overlay, grown, hull_of, rim_of
 from lumamark.records.comparison.placing import to_unit
-from lumamark.records.comparison.structure import blur, cell_side
+from lumamark.records.comparison.structure import blur
 from lumamark.records.comparison.verdict import Area
 
 # In multiples of a copy's own noise. Each was set on training photos, just above what their honest copies reach.
@@ -45,28 +45,27 @@ def find(overlay: Overlay, found: Differences) -> tuple[np.ndarray, np.ndarray]:
         if found.detail[part].max() < bar:
             continue
         # A smooth finger differs in detail only along its own edge, so its shade is followed to the rim.
-        reach = (
-            next((each for each in parts_of(changed | shaded) if (each & part).any()), part)
-            if by_camera
-            else part
-        )
+        reach = touching(changed | shaded, part)
         if not (
             by_camera
             and ((reach & rim).any() or _is_glare(overlay, found, part) or _has_slipped(overlay, found, part))
         ):
             edited |= part
-    for part in parts_of(shaded):
-        if (part & edited).any():
-            edited |= part
     return edited, (changed | shaded) & ~edited
 
 
 def parts_of(area: np.ndarray) -> list[np.ndarray]:
-    """Split an area where it has a gap of more than two cells."""
+    """Split an area where it has a gap of more than four samples."""
     if not area.any():
         return []
-    count, labels = cv2.connectedComponents(grown(area, round(cell_side(area.shape))).view(np.uint8))
+    count, labels = cv2.connectedComponents(grown(area, 2).view(np.uint8))
     return [area & (labels == label) for label in range(1, count)]
+
+
+def touching(area: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Return those parts of an area that meet another area."""
+    _, labels = cv2.connectedComponents(grown(area, 2).view(np.uint8))
+    return area & np.isin(labels, labels[other])
 
 
 def area_of(part: np.ndarray, overlay: Overlay, picture_size: tuple[int, int]) -> Area:
@@ -85,7 +84,7 @@ def _around_peaks(scores: np.ndarray, bar: float) -> np.ndarray:
     if scores.max() < bar:
         return np.zeros(scores.shape, bool)
     # A strong edit's blur would spread its outline, so that stops at a share of the nearest peak.
-    level = np.maximum(_OUTLINE * bar, 0.1 * cv2.dilate(scores, np.ones((9, 9), np.uint8)))
+    level = np.maximum(_OUTLINE * bar, 0.25 * cv2.dilate(scores, np.ones((9, 9), np.uint8)))
     _, labels = cv2.connectedComponents((scores > level).view(np.uint8))
     return np.isin(labels, np.setdiff1d(labels[scores >= bar], 0))
 
