@@ -88,7 +88,7 @@ class Report:
         return "found" if self else "rejected" if self.marks else "not found"
 
     def __bool__(self) -> bool:
-        contradicted = self.c2pa is not None and self.c2pa.binding == "differs"
+        contradicted = self.c2pa is not None and self.c2pa.objects
         return bool(self.marks) and all(self.listings) and not contradicted
 
     def against(self, store: Store | None, keys: Sequence[Key]) -> Report:

@@ -18,6 +18,8 @@ ALGORITHM = f"{_FAMILY}1"
 PEM_LIMIT_BYTES = 1 << 22
 LABEL = "c2pa.soft-binding"
 STORE_BOX = b"jumdc2pa"
+# What a signer's certificate may be for: C2PA claims, documents or email. The library knows only the last.
+_KEY_PURPOSES = "1.3.6.1.4.1.62558.2.1\n1.3.6.1.5.5.7.3.36\n1.3.6.1.5.5.7.3.4\n"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class Binding:
     payload: str | None = None  # the ID that it binds, in hex
     signer: str | None = None
     problem: str | None = None
+
+    @property
+    def objects(self) -> bool:
+        """Whether the manifest speaks against the file."""
+        return self.binding == "differs" or self.state == "invalid"
 
 
 def c2pa_library() -> ModuleType:
@@ -44,7 +51,8 @@ def offline_context(trust_anchors: str | None = None) -> Any:
             # Checking a CAWG identity fetches its issuer's key from a did:web host that the picture names.
             "core": {"decode_identity_assertions": False, "allowed_network_hosts": []},
             "builder": {"thumbnail": {"enabled": False}},  # the parent's would be an unmarked copy
-            **({"trust": {"trust_anchors": trust_anchors}} if trust_anchors else {}),
+            "trust": {"trust_config": _KEY_PURPOSES}
+            | ({"trust_anchors": trust_anchors} if trust_anchors else {}),
         }
     )
 
@@ -65,11 +73,14 @@ def read_binding(
             c2pa.Reader(f"image/{format}", io.BytesIO(data), context=context) as reader,
         ):
             store = json.loads(reader.json())
+        state = store.get("validation_state", "invalid").lower()
         manifest = store["manifests"][store["active_manifest"]]
         bindings = [each["data"] for each in manifest["assertions"] if each["label"].startswith(LABEL)]
         ours = {alg for binding in bindings if str(alg := binding.get("alg")).startswith(_FAMILY)}
         if ours and ALGORITHM not in ours:
-            return Binding("unread", problem=f"its binding is {min(ours)}; a later lumamark may read it")
+            return Binding(
+                "unread", state, problem=f"its binding is {min(ours)}; a later lumamark may read it"
+            )
         bound = [
             base64.b64decode(block["value"]) if isinstance(block["value"], str) else bytes(block["value"])
             for binding in bindings
@@ -77,9 +88,9 @@ def read_binding(
             for block in binding["blocks"]
         ]
     except (c2pa.C2paError, KeyError, TypeError, ValueError, AttributeError) as error:
-        return Binding("unread", problem=str(error))
+        absent = str(error).startswith(("ManifestNotFound", "Remote", "NotSupported"))
+        return Binding("unread", None if absent else "invalid", problem=str(error))
     matching = [value for value in bound if value in payloads]
-    state = store.get("validation_state", "invalid").lower()
     codes = dict.fromkeys(status["code"] for status in store.get("validation_status", ()))
     return Binding(
         "matches" if matching else "differs" if bound else "none",

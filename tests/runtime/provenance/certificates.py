@@ -5,7 +5,13 @@ import datetime
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from cryptography.x509.oid import NameOID
+
+PURPOSES = {
+    "claims": "1.3.6.1.4.1.62558.2.1",
+    "documents": "1.3.6.1.5.5.7.3.36",
+    "email": "1.3.6.1.5.5.7.3.4",
+}
 
 
 def _name(common_name):
@@ -17,7 +23,7 @@ def _name(common_name):
     )
 
 
-def _certificate(name, key, authority_key):
+def _certificate(name, key, authority_key, purpose=None):
     is_authority = key is authority_key
     now = datetime.datetime.now(datetime.timezone.utc)
     usage = x509.KeyUsage(not is_authority, False, False, False, False, is_authority, False, False, False)
@@ -34,16 +40,16 @@ def _certificate(name, key, authority_key):
         )
     )
     if not is_authority:
-        builder = builder.add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.EMAIL_PROTECTION]), False)
+        builder = builder.add_extension(x509.ExtendedKeyUsage([x509.ObjectIdentifier(purpose)]), False)
     return builder.sign(authority_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
 
 
-def write_credentials(folder, key=None):
+def write_credentials(folder, key=None, purpose=PURPOSES["email"]):
     """Write chain.pem, private.pem and authority.pem, and return their paths."""
     authority_key = ec.generate_private_key(ec.SECP256R1())
     key = key or ec.generate_private_key(ec.SECP256R1())
     contents = {
-        "chain.pem": _certificate("Test camera", key, authority_key),
+        "chain.pem": _certificate("Test camera", key, authority_key, purpose),
         "private.pem": key.private_bytes(
             serialization.Encoding.PEM,
             serialization.PrivateFormat.TraditionalOpenSSL

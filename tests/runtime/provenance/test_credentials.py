@@ -1,19 +1,23 @@
 import io
 import json
+import shutil
+import subprocess
 import sys
 
 import c2pa
 import pytest
+from click.testing import CliRunner
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from lumamark import Key, Marker
+from lumamark.cli.main import main
 from lumamark.errors import KeyFileError
 from lumamark.files import Picture, embed_file, encode_image, verify_bytes
 from lumamark.media.images.formats import FORMATS
 from lumamark.provenance import Credentials
 from lumamark.provenance.binding import read_binding
-from tests.runtime.files.samples import PAYLOAD, marker, saved, small
-from tests.runtime.provenance.certificates import write_credentials
+from tests.runtime.files.samples import KEY, PAYLOAD, marker, saved, small
+from tests.runtime.provenance.certificates import PURPOSES, write_credentials
 
 JPEG = saved(small(), "JPEG")
 
@@ -68,6 +72,30 @@ def test_a_binding_of_a_later_version_is_not_taken_for_none(pems, monkeypatch):
     )
     assert binding.binding == "unread"
     assert "a later lumamark" in binding.problem
+
+
+@pytest.mark.parametrize("purpose", PURPOSES)
+def test_every_kind_of_certificate_signs_and_is_trusted(tmp_path, purpose):
+    chain, private, authority = write_credentials(tmp_path, purpose=PURPOSES[purpose])
+    signed = Credentials(chain, private).sign(JPEG, "jpeg", PAYLOAD, JPEG, "jpeg")
+    assert read_binding(signed, "jpeg", [PAYLOAD]).state == "valid"
+    assert read_binding(signed, "jpeg", [PAYLOAD], authority.read_text()).state == "trusted"
+
+
+@pytest.mark.parametrize("change", ["date", "claim"])
+def test_a_file_with_an_invalid_manifest_is_not_ok(tmp_path, pems, change):
+    (tmp_path / "in.jpg").write_bytes(JPEG)
+    KEY.save(tmp_path / "key")
+    signed = tmp_path / "out.jpg"
+    embed_file(marker(), tmp_path / "in.jpg", signed, credentials=Credentials(*pems[:2]))
+    if change == "date":
+        exiftool = shutil.which("exiftool") or pytest.skip("needs exiftool")
+        subprocess.run([exiftool, "-q", "-DateTimeOriginal=2001:01:01 00:00:00", signed], check=True)
+    else:  # so that it cannot even be parsed
+        signed.write_bytes(signed.read_bytes().replace(b"created_assertions", b"\xff" * 18))
+    done = CliRunner().invoke(main, ["verify", str(signed), "--key", str(tmp_path / "key"), "--json"])
+    said = json.loads(done.stdout)
+    assert (done.exit_code, said["found"], said["ok"], said["c2pa"]["state"]) == (1, True, False, "invalid")
 
 
 def test_a_changed_byte_makes_the_manifest_invalid(pems):

@@ -112,6 +112,8 @@ function headline(mark, seal) {
     return ["nothing", "Mark found, copy unconfirmed", "This could not be compared with what was recorded."];
   if (mark.c2pa?.binding === "differs")
     return ["warning", "Credentials do not match", "The file names an ID that its pixels do not carry."];
+  if (mark.c2pa?.state === "invalid")
+    return ["warning", "Credentials not valid", "The file has changed since it was signed, or its signature has lapsed."];
   if (mark.found) return ["good", "Mark found", "This picture carries an ID."];
   if (seal?.found) return ["good", "Seal intact", "This picture carries no ID, but it is sealed."];
   return [
