@@ -73,7 +73,7 @@ def compare(thumbnail: Thumbnail, glimpse: Glimpse, result: Result) -> Compariso
 
 def _reference(luma: np.ndarray, zoom: float) -> Reference:
     """Shrink a thumbnail, unless that would change little."""
-    samples = luma.astype(np.float32)
+    samples: np.ndarray = luma.astype(np.float32)
     if zoom < 0.9:
         samples = cv2.resize(samples, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
     return Reference.of(samples, max(min(cell_side(samples.shape), cell_side((1, PIXELS))), FINE))

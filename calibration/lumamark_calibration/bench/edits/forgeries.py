@@ -24,7 +24,7 @@ def _place(image: np.ndarray, area: float, rng: np.random.Generator, at_rim: boo
     )
     height, width = min(round(side * stretch), rows), min(round(side / stretch), columns)
     top, left = rng.integers(rows - height + 1), 0 if at_rim else rng.integers(columns - width + 1)
-    y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]  # type: ignore[misc]
+    y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
     mask = np.zeros((rows, columns), bool)
     mask[top : top + height, left : left + width] = x * x + y * y <= (1 if is_round else 2)
     return mask

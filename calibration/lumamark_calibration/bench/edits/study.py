@@ -39,11 +39,15 @@ def verdicts(paths: Sequence[Path], workers: int | None) -> str:
 
 
 def _count(trio: tuple[Path, Path, Path]) -> Counter[tuple[str, str]]:
-    """A moved mark is a perfect transplant: an honest copy is judged as if it carried another photo's ID."""
+    """A moved mark is a perfect transplant: an honest copy is judged as if it carried another photo's ID.
+
+    Half of the honest copies are tried so, and a quarter against version 1 lines.
+    """
     image, donor, stranger = map(load, trio)
     own, other = (Thumbnail.of(Luma.of_image(each)) for each in (image, stranger))
     own_cells, other_cells = (fingerprint_of(Luma.of_image(each)) for each in (image, stranger))
     counts: Counter[tuple[str, str]] = Counter()
+    rng = generator("sample", trio[0].name)
     for case in cases_of(image, donor, trio[0].name):
         row = f"{'forged' if case.forged else 'honest'}: {case.group}"
         if not case.result:
@@ -52,12 +56,10 @@ def _count(trio: tuple[Path, Path, Path]) -> Counter[tuple[str, str]]:
         glimpse = Glimpse.of(case.image)
         counts[row, _column(comparison := compare(own, glimpse, case.result), case)] += 1
         others = {"version 1: meme text": own_cells} if case.name == "meme text" else {}
-        if not case.forged:
-            others = {
-                "moved mark": other,
-                "version 1: honest": own_cells,
-                "version 1: moved mark": other_cells,
-            }
+        if not case.forged and (draw := rng.random()) < 0.5:
+            others["moved mark"] = other
+            if draw < 0.25:
+                others |= {"version 1: honest": own_cells, "version 1: moved mark": other_cells}
         for name, thumbnail in others.items():
             counts[name, compare(thumbnail, glimpse, case.result).status] += 1
         if case.name == "none" and comparison.smallest_edit_px:

@@ -164,7 +164,7 @@ def _colour_edges(copy: np.ndarray, luma: np.ndarray) -> np.ndarray:
         blur(each, _FINE_SIGMA) - blur(each, _COARSE_SIGMA)
         for each in (copy[..., 0] - luma, copy[..., 2] - luma)
     )
-    return blur(sum(each**2 for each in edges), _WINDOW_SIGMA)
+    return blur(np.sum([each**2 for each in edges], axis=0), _WINDOW_SIGMA)
 
 
 def _clipped(copy: np.ndarray, push: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ _CAMERA_PERSPECTIVE = 0.025  # a screenshot may read as 0.015
 _CAMERA_BEND = 0.015
 _CAMERA_LIGHT = 0.03
 _SIDE_SHARE = 0.4  # a difference along this much of a side may be the page around a crop
+_GLARE_DETAIL = 2.5  # the variance in grey levels of the fine detail that glare may bring
 _SLIP = 3  # samples by which a camera's view may be misplaced
 
 
@@ -90,7 +91,7 @@ def _around_peaks(scores: np.ndarray, bar: float) -> np.ndarray:
 
 
 def _runs_along_a_side(touched: np.ndarray, rim: np.ndarray) -> bool:
-    return np.count_nonzero(touched) > _SIDE_SHARE * np.count_nonzero(rim) / 4
+    return bool(touched.sum() > _SIDE_SHARE * rim.sum() / 4)
 
 
 def _is_glare(overlay: Overlay, found: Differences, part: np.ndarray) -> bool:
@@ -98,7 +99,7 @@ def _is_glare(overlay: Overlay, found: Differences, part: np.ndarray) -> bool:
     luma = luma_of(overlay.copy)
     ours, theirs = (np.abs(each - blur(each, 1.0))[part] for each in (found.expected, luma))
     brought = np.mean(np.maximum(theirs - 1.5 * ours - 2, 0) ** 2)
-    return bool(np.mean((luma - found.expected)[part]) > 0 and brought < 2.5)
+    return bool(np.mean((luma - found.expected)[part]) > 0 and brought < _GLARE_DETAIL)
 
 
 def _has_slipped(overlay: Overlay, found: Differences, part: np.ndarray) -> bool:
