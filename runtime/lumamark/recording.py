@@ -105,7 +105,7 @@ class Recording:
             plane.shape != self._cutter.shape
             or not self._latest_s <= now_s < self._first_s + self._roll_over_s
         ):
-            self._roll_over()
+            self._roll_over(linked=plane.shape == self._cutter.shape)
         self._writer.stamp(plane)
         self._latest_s, self._is_timed = now_s, time_s is not None
         cutter = self._cutter or self._open((plane.shape[0], plane.shape[1]))
@@ -138,11 +138,11 @@ class Recording:
         self._append(partial(Record.sign, self._key, self.payload, None, self._fields, video=video))
         return self._cutter
 
-    def _roll_over(self) -> None:
+    def _roll_over(self, linked: bool) -> None:
         cutter, signer, before = self._cutter, self._signer, self._before
         assert cutter is not None
-        self._begin(signer.link)
-        self._write(cutter.rest(), signer, before, last=True, after=self._signer.link)
+        self._begin(signer.link if linked else b"")
+        self._write(cutter.rest(), signer, before, last=True, after=self._signer.link if linked else b"")
 
     def _write(
         self, piece: Piece, signer: Signer, before: bytes, last: bool = False, after: bytes = b""

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lumamark.cli.origins import describe_origin
+from lumamark.records.timeline.wording import describe_change, describe_course, describe_time
 
 if TYPE_CHECKING:
     from lumamark.pipeline.results import Report
     from lumamark.provenance import Binding, Listing
-    from lumamark.records.comparison.verdict import Area
+    from lumamark.records.timeline.verdict import Course
 
 _NAMED_PLACES = 3
 _LISTINGS = {
@@ -42,13 +43,19 @@ def describe(report: Report, with_place: bool, name_key: bool) -> Iterator[str]:
         details[:0] = (f"{part} {mark[part]}" for part in ("page", "track") if part in mark)
         if name_key:
             details.append(f"key {result.key_id}")
+        course = None if each.listing is None else each.listing.timeline
         if "start_s" in mark:
-            details.insert(0, f"{mark['start_s']:.1f} s to {mark['end_s']:.1f} s")
+            times = f"{mark['start_s']:.1f} s to {mark['end_s']:.1f} s"
+            details[:0] = [times] if mark["followed"] else [] if course else [f"found at {times}"]
         elif with_place and result.region:
             details.append(f"around {_middle(result.region)}")
         text = f" {json.dumps(mark['text'], ensure_ascii=False)}" if mark["text"] else ""
         verdict = "" if each.listing is None else f"; {_describe_listing(each.listing)}"
         yield f"carries {mark['payload']}{text} ({', '.join(details)}){verdict}"
+        if each.listing is not None and course:
+            yield from _describe_video(each.listing.edits or (), course)
+        elif mark.get("followed") is False and not each.listing:
+            yield "the rest of the video was not checked; --all follows the mark, and --manifest compares the frames"
     if not report.results:
         yield "no mark found"
     if report.c2pa is not None:
@@ -79,11 +86,20 @@ def _changes(geometry: dict[str, Any]) -> Iterator[str]:
 
 
 def _describe_listing(listing: Listing) -> str:
-    nameless = "another picture" if listing.status == "moved" else "what was recorded"
+    nameless = (
+        f"another {'video' if listing.timeline else 'picture'}"
+        if listing.status == "moved"
+        else "what was recorded"
+    )
     words = _LISTINGS[listing.status].format(path=nameless if listing.path in (None, "-") else listing.path)
     if findings := ", ".join(_findings(listing)):
         words += f" ({findings})"
     return f"{words}; {describe_origin(listing)}" if listing.device or listing.time else words
+
+
+def _describe_video(edits: Sequence[Any], course: Course) -> Iterator[str]:
+    yield from (f"{each.kind.upper()} at {describe_time(each)}: {describe_change(each)}" for each in edits)
+    yield from describe_course(course)
 
 
 def _findings(listing: Listing) -> Iterator[str]:
@@ -105,7 +121,7 @@ def _findings(listing: Listing) -> Iterator[str]:
         )
 
 
-def _places(areas: Sequence[Area]) -> str:
+def _places(areas: Sequence[Any]) -> str:
     named = " and ".join(_middle(area.outline) for area in areas[:_NAMED_PLACES])
     return f"{named} and {len(areas) - _NAMED_PLACES} more" if len(areas) > _NAMED_PLACES else named
 

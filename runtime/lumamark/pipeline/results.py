@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from lumamark.records.comparison.glimpse import Glimpse
     from lumamark.records.lookup import Listing, Store
     from lumamark.records.thumbnail import Thumbnail
+    from lumamark.records.timeline.footage import Footage
+    from lumamark.records.timeline.pieces import Timeline
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Stamped:
     margin_db: float
     notes: tuple[str, ...]  # what the user should be told: a raised quality, a part left out
     thumbnail: Thumbnail | None = field(default=None, repr=False)  # a picture's, for its record
+    timelines: tuple[Timeline, ...] = field(default=(), repr=False)  # a video's, one for each track
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,9 @@ class Mark:
     """One mark in a file."""
 
     result: Result
-    place: dict[str, float] = field(default_factory=dict)  # its `page`, or its `track`, `start_s` and `end_s`
-    glimpse: Glimpse | None = field(default=None, repr=False, compare=False)
+    # Its `page`; or its `track`, `start_s` and `end_s`, and whether it was `followed` to its end.
+    place: dict[str, float] = field(default_factory=dict)
+    glimpse: Glimpse | Footage | None = field(default=None, repr=False, compare=False)
     listing: Listing | None = None  # what the records say of it, if they were asked
 
     def record(self) -> dict[str, Any]:
@@ -95,7 +99,20 @@ class Report:
         """Add what the records say of each mark."""
         if store is None:
             return self
-        return self._listed(store.check(keys, mark.result, mark.glimpse, self.sha256) for mark in self.marks)
+        known: dict[object, Listing] = {}
+
+        def listing(mark: Mark) -> Listing:
+            """A whole track is judged, however often an ID comes and goes in it."""
+            name = (
+                (id(mark.glimpse), mark.result.payload, mark.result.key_id)
+                if "start_s" in mark.place
+                else id(mark)
+            )
+            if name not in known:
+                known[name] = store.check(keys, mark.result, mark.glimpse, self.sha256)
+            return known[name]
+
+        return self._listed(map(listing, self.marks))
 
     def public(self) -> Report:
         """Leave out what only the operator may be told."""

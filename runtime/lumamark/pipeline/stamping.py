@@ -35,6 +35,7 @@ def embed_bytes(
     quality: int | None = None,
     encoding: Encoding | None = None,
     detail: int = 1,
+    timelines: bool = True,
     max_pixels: int = MAX_PIXELS,
     into: Path | None = None,
     progress: Progress | None = None,
@@ -44,6 +45,7 @@ def embed_bytes(
     The result has the source's format and quality unless others are given. One that already carries a mark of
     the marker's fleets is refused. A video takes an `encoding`, and may be written `into` a file.
     `detail`, up to 4, makes a picture's thumbnail that many times as fine, to show edits to a document's text.
+    A video that will get no record needs no `timelines`.
     """
     from lumamark.marking.format.payload import check_payload
 
@@ -59,7 +61,7 @@ def embed_bytes(
     if quality is not None or format in formats.FORMATS:
         raise InputError("a quality and a picture's format are for pictures; a video's quality is its CRF")
     container = format or containers.writable(containers.sniff(head_of(data)) or "matroska")
-    return stamp_video(marker, data, payload, container, encoding, into, progress)
+    return stamp_video(marker, data, payload, container, encoding, into, progress, timelines)
 
 
 def embed_file(
@@ -136,6 +138,7 @@ class Order:
                     "quality": self.quality,
                     "encoding": self.encoding,
                     "detail": self.detail,
+                    "timelines": manifest is not None,
                     "into": into,
                     "progress": progress,
                 }
@@ -162,10 +165,15 @@ class Order:
         if manifest is None or (sha256 := sha256_of(into or stamped.data)) in self.recorded:
             return
         from lumamark.records.record import Record
+        from lumamark.records.timeline.pieces import signed
 
         names = {"path": manifest.name_of(self.target), "source": manifest.name_of(self.source)}
         hashes = {"sha256": sha256, "source_sha256": sha256_of(data)}
-        manifest.add(Record.sign(key, stamped.payload, stamped.thumbnail, self.fields, **names, **hashes))
+        pieces, video = signed(stamped.timelines, key, stamped.payload)
+        record = Record.sign(
+            key, stamped.payload, stamped.thumbnail, self.fields, **names, **hashes, video=video
+        )
+        manifest.add(*pieces, record)  # last, so that a record is never there without its pieces
 
     def write(self, stamped: Stamped) -> Stamped:
         if self.target != STREAM and stamped.data:

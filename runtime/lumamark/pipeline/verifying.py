@@ -46,7 +46,7 @@ def verify_bytes(
     if video := is_video(data):
         from lumamark.pipeline.videos import video_marks
 
-        found = video_marks(marker, data, search, find_all, progress, **checking)
+        found = video_marks(marker, data, search, find_all, progress, glimpse, **checking)
     else:
         from lumamark.pipeline.pictures import picture_marks
 

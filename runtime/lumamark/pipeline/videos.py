@@ -6,13 +6,14 @@ import io
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from lumamark.marking.marker import Marker
 from lumamark.marking.read.frames import SAMPLES_PER_S, SCREENED_PER_S, StreamReader, screening
-from lumamark.marking.read.spans import Sample, find_spans
-from lumamark.marking.result import Result, Trace
+from lumamark.marking.read.spans import Sample, find_spans, first_span
+from lumamark.marking.result import Result, Span, Trace
 from lumamark.marking.rule import RoundTrip, stamp_checked
 from lumamark.marking.stamp import StreamWriter
 from lumamark.media.video import containers
@@ -22,6 +23,7 @@ from lumamark.media.video.source import Progress, open_source
 from lumamark.media.video.transcoding import transcode
 from lumamark.pipeline.results import Mark, Stamped
 from lumamark.pipeline.sources import Source
+from lumamark.pipeline.timelines import Watcher, footage_of
 
 _SCREENING_SHARE = 0.1  # of the way, before progress starts again for the stamp itself
 
@@ -34,6 +36,7 @@ def stamp_video(
     encoding: Encoding | None,
     into: Path | None,
     progress: Progress | None,
+    timelines: bool,
 ) -> Stamped:
     """Mark every frame, into a file or else into memory, and read the result back."""
 
@@ -41,21 +44,23 @@ def stamp_video(
         if progress:
             progress(_SCREENING_SHARE * done_s, all_s)
 
-    def write(boost: float, quality: int | None) -> tuple[Source, list[str]]:
-        memory = io.BytesIO()
+    def write(boost: float, quality: int | None) -> tuple[Source, list[str], Watcher]:
+        memory, watcher = io.BytesIO(), Watcher()
         stamps = lambda: _track_stamp(marker, payload, boost)  # noqa: E731
-        notes = transcode(source, into or memory, container, encoding or Encoding(), stamps, progress)
-        return into or memory.getvalue(), notes
+        watch = watcher.watch if timelines else None
+        notes = transcode(source, into or memory, container, encoding or Encoding(), stamps, progress, watch)
+        return into or memory.getvalue(), notes, watcher
 
-    def read_tile(output: tuple[Source, list[str]]) -> Result:
+    def read_tile(output: tuple[Source, list[str], Watcher]) -> Result:
         return next(video_marks(marker, output[0], "none"), Mark(Result())).result
 
     earlier = _earlier_mark(marker, source, screened)
     best = stamp_checked(RoundTrip(earlier, write, read_tile, remedy="a lower CRF"), payload)
-    output, notes = best.output
+    output, notes, watcher = best.output
     data, media_type = output if isinstance(output, bytes) else b"", containers.MEDIA_TYPES[container]
+    said = (*notes, *best.notes())
     return Stamped(
-        data, container, media_type, payload, marker.key.id, best.margin_db, (*notes, *best.notes())
+        data, container, media_type, payload, marker.key.id, best.margin_db, said, None, watcher.finished()
     )
 
 
@@ -96,25 +101,33 @@ def video_marks(
     search: str,
     find_all: bool = False,
     progress: Progress | None = None,
+    glimpse: bool = False,
     **checking: Any,
 ) -> Iterator[Mark]:
-    """Yield each track's first mark, or all of them by time.
+    """Yield each track's first mark, with the stretch that gave it, or all of them by time.
 
-    The search for a first mark passes over damage, which is an error only if it finds none.
+    The search for a first mark passes over damage, which is an error only if it finds none. With `glimpse`, a
+    mark comes with the summaries of its whole track.
     """
     with open_source(source) as video:
         for number, frames in enumerate(video.tracks(tolerant=not find_all), 1):
-            place: dict[str, float] = {"track": number} if len(video.footage) > 1 else {}
+            track: dict[str, float] = {"track": number} if len(video.footage) > 1 else {}
             reader = StreamReader(marker, search=search, **checking)
             taken = samples(reader, video, frames, progress)
+            spans: Iterable[Span]
             if find_all:
-                for span in find_spans(reader, taken):
-                    yield Mark(
-                        span.result,
-                        {**place, "start_s": round(span.start_s, 3), "end_s": round(span.end_s, 3)},
-                    )
-            elif result := reader.first_mark(each.views for each in taken):
-                yield Mark(result, place)
+                brief = {**checking, "search": "none" if search == "none" else "quick", "trace": None}
+                spans = find_spans(reader, StreamReader(marker, **brief), taken)
+            else:
+                spans = filter(None, [first_span(reader, taken)])
+            footage = cache(partial(footage_of, source, number, progress))
+            for span in spans:
+                times = {
+                    "start_s": round(span.start_s, 3),
+                    "end_s": round(span.end_s, 3),
+                    "followed": find_all,
+                }
+                yield Mark(span.result, track | times, footage() if glimpse else None)
         if video.damage:
             raise video.damage
 

@@ -23,11 +23,14 @@ from lumamark.records.fields import PUBLIC_FIELDS
 from lumamark.records.lines import RecordError
 from lumamark.records.record import Record, commitment, device_of
 from lumamark.records.thumbnail import Thumbnail
+from lumamark.records.timeline.footage import Footage
+from lumamark.records.timeline.verdict import Change, Course
 
 if TYPE_CHECKING:
     from lumamark.marking.result import Result
     from lumamark.records.comparison.glimpse import Glimpse
     from lumamark.records.shortlist import Sketch
+    from lumamark.records.timeline.chain import Link
 
 Self = TypeVar("Self", bound="Store")
 
@@ -56,12 +59,13 @@ class Listing:
     device: dict[str, Any] | None = None  # the `number` and `name` of the device that signed
     time: str | None = None  # by the stamper's clock
     fields: dict[str, str] = field(default_factory=dict)
-    edits: tuple[Area, ...] | None = None  # None: edits were not looked for
+    edits: tuple[Area | Change, ...] | None = None  # a picture's or a video's. None: they were not looked for
     signer: str | None = None  # as `Record.signer`
     received: str | None = None  # by the registry's clock
     unclear: tuple[Area, ...] = ()  # these three as in `Comparison`
     shown: Area | None = None
     smallest_edit_px: int | None = None
+    timeline: Course | None = None  # how a video runs along its recording
     thumbnail: Thumbnail | None = field(default=None, repr=False, compare=False, metadata={"exclude": True})
 
     def __bool__(self) -> bool:
@@ -176,8 +180,8 @@ class Store(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def add(self, record: Record) -> None:
-        """Keep a record that was just signed, and return once it is on the disk."""
+    def add(self, *records: Record) -> None:
+        """Keep records that were just signed, and return once they are on the disk."""
 
     @abstractmethod
     def name_of(self, path: Any) -> str:
@@ -215,9 +219,13 @@ class Store(ABC):
         return _Checker(self.opener, self)
 
     def check(
-        self, key: Key | Sequence[Key], result: Result, glimpse: Glimpse | None, sha256: str | None = None
+        self,
+        key: Key | Sequence[Key],
+        result: Result,
+        glimpse: Glimpse | Footage | None,
+        sha256: str | None = None,
     ) -> Listing:
-        """Say whether a mark lies on a picture that got its ID. A video has no `glimpse`. `sha256` is the file's."""
+        """Say whether a mark lies on the picture or the video that got its ID. `sha256` is the file's."""
         payload, tag = result.payload, result.tag
         assert payload and tag
         fleet = [each for each in as_keys(key) if each.id == result.key_id]
@@ -227,9 +235,18 @@ class Store(ABC):
         for places in self._likeliest(claim, distrust, result, glimpse, sha256):
             for place, entry in self._entries(places, claim):
                 try:
-                    found.append(_judge(entry, claim, distrust, result, glimpse, sha256))
+                    if isinstance(glimpse, Footage):
+                        listing = self._judge_video(entry, claim, result, glimpse, sha256)
+                    else:
+                        listing = _judge(entry, claim, result, glimpse, sha256)
                 except InputError:
-                    self._pass_over(place, "has a damaged thumbnail")
+                    self._pass_over(
+                        place, f"has a damaged {'thumbnail' if 'size' in entry.record.line else 'timeline'}"
+                    )
+                    continue
+                if distrust.covers(entry.record.answerable_device, entry.received_us):
+                    listing = replace(entry.listing("revoked"), similarity=listing.similarity)
+                found.append(listing)
             if any(found):
                 break
         if found:
@@ -240,6 +257,41 @@ class Store(ABC):
             return Listing("revoked", device={"number": device_of(payload), "name": None})
         return Listing("unlisted")
 
+    def _judge_video(
+        self, entry: Entry, claim: _Claim, result: Result, footage: Footage, sha256: str | None
+    ) -> Listing:
+        """Lay a copy along each of a record's timelines, one for each track, and keep the best."""
+        from lumamark.records.timeline.chain import Link, load
+        from lumamark.records.timeline.judging import judge
+
+        line, listings = entry.record.line, []
+        fetch = partial(self._pieces, entry.record, claim.key)
+        for each in line.get("timelines", ()):
+            link, shape, grid = (
+                Link(each["name"], claim.tag, claim.payload),
+                each["size"][::-1],
+                each["grid"][::-1],
+            )
+            if recorded := load(link, claim.key, tuple(shape), tuple(grid), fetch, footage.length_s):
+                judgement = judge(footage, recorded, result, line.get("start_ms"))
+                listings.append(replace(entry.listing(judgement.status), **vars(judgement)))
+        best = max(listings, key=_rank, default=entry.listing("unsure"))
+        if sha256 and sha256 == line.get("sha256"):  # the very file, whatever pieces are missing
+            return replace(best, status="copy", similarity=1.0, edits=())
+        return best
+
+    def _pieces(self, record: Record, key: Key, link: Link) -> Iterator[Record]:
+        """Yield the pieces of a timeline that the signer of a video's record signed too, while it was trusted."""
+        claim, distrust = _Claim(key, link.payload, link.tag), self.distrust(key, link.payload)
+        places = self._places(link.payload, commitment(key, link.payload, link.tag, link.name))
+        for _, entry in self._entries(places, claim, link.name):
+            piece = entry.record
+            if (piece.signer, piece.certificate) == (
+                record.signer,
+                record.certificate,
+            ) and not distrust.covers(piece.answerable_device, entry.received_us):
+                yield piece
+
     def _vouches(self, claim: _Claim) -> bool:
         first = self._places(claim.payload, claim.commitment, limit=1)
         return bool(first) and (
@@ -248,7 +300,12 @@ class Store(ABC):
         )
 
     def _likeliest(
-        self, claim: _Claim, distrust: Distrust, result: Result, glimpse: Glimpse | None, sha256: str | None
+        self,
+        claim: _Claim,
+        distrust: Distrust,
+        result: Result,
+        glimpse: Glimpse | Footage | None,
+        sha256: str | None,
     ) -> Iterator[Sequence[Hashable]]:
         """Yield groups of places, to be tried until one holds the copy's picture."""
         places = self._places(claim.payload, claim.commitment, limit=2)
@@ -257,6 +314,9 @@ class Store(ABC):
             return
         if sha256:
             yield self._places(claim.payload, claim.commitment, hash_prefix(sha256))[:2]
+        if isinstance(glimpse, Footage):
+            yield from ([place] for place in self._places(claim.payload, claim.commitment))
+            return
         from lumamark.records.shortlist import part_matches, whole_match
 
         candidates = self._candidates(claim)
@@ -291,10 +351,14 @@ class Store(ABC):
             self._sketched = dict([*self._sketched.items(), (name, known)][-_SKETCHED_IDS:])
         return [each for each in known.values() if each]
 
-    def _entries(self, places: Sequence[Hashable], claim: _Claim) -> Iterator[tuple[Hashable, Entry]]:
-        """Yield the records that are valid, and that vouch for this ID and tag whatever an index says."""
+    def _entries(
+        self, places: Sequence[Hashable], claim: _Claim, timeline: str | None = None
+    ) -> Iterator[tuple[Hashable, Entry]]:
+        """Yield the valid records, or a timeline's pieces, that vouch for this ID and tag whatever an index says."""
         for place, entry in self._valid(places, claim.key):
-            if entry.record.payload == claim.payload and entry.record.commits_to(claim.key, claim.tag):
+            record = entry.record
+            is_wanted = record.payload == claim.payload and (record.piece or {}).get("timeline") == timeline
+            if is_wanted and record.commits_to(claim.key, claim.tag):
                 yield place, entry
 
     def _valid(self, places: Sequence[Hashable], key: Key) -> Iterator[tuple[Hashable, Entry]]:
@@ -314,7 +378,6 @@ class Store(ABC):
 def _judge(
     entry: Entry,
     claim: _Claim,
-    distrust: Distrust,
     result: Result,
     glimpse: Glimpse | None,
     sha256: str | None,
@@ -327,20 +390,14 @@ def _judge(
         comparison = compare(thumbnail, glimpse, result)
         if is_the_file:  # whatever a low quality did to it
             comparison = replace(comparison, status="copy", edits=(), unclear=())
-        listing = replace(entry.listing(comparison.status), **vars(comparison), thumbnail=thumbnail)
-    elif is_the_file:
-        listing = replace(entry.listing("copy"), similarity=1.0)
-    else:
-        listing = entry.listing("unsure")
-    if distrust.covers(record.answerable_device, entry.received_us):
-        return replace(entry.listing("revoked"), similarity=listing.similarity)
-    return listing
+        return replace(entry.listing(comparison.status), **vars(comparison), thumbnail=thumbnail)
+    return replace(entry.listing("copy"), similarity=1.0) if is_the_file else entry.listing("unsure")
 
 
 def _rank(listing: Listing) -> tuple[bool, float]:
     """A trusted copy comes first, and then the likest picture."""
     similarity = _UNSURE_RANK if listing.similarity is None else listing.similarity
-    return bool(listing), max(similarity, _UNSURE_RANK) if listing.shown else similarity
+    return bool(listing), max(similarity, _UNSURE_RANK) if listing.shown or listing.edits else similarity
 
 
 @lru_cache(maxsize=2)

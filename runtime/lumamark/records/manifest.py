@@ -86,10 +86,10 @@ class Manifest(Store):
                 if each.file:
                     each.file.close()
 
-    def add(self, record: Record) -> None:
+    def add(self, *records: Record) -> None:
         if not self._write:
             raise FileError(f"{self.path}: open this manifest with write=True to add to it")
-        append(self.path, record.to_bytes())
+        append(self.path, b"".join(record.to_bytes() for record in records))
 
     def name_of(self, path: StrPath) -> str:
         """Name a file from the manifest's folder, so that the two can move together."""

@@ -44,10 +44,10 @@ class Registry(Store):
         """Release the connection."""
         self._database.close()
 
-    def add(self, record: Record) -> None:
-        if record.signer is None:
+    def add(self, *records: Record) -> None:
+        if any(record.signer is None for record in records):
             raise InputError("a registry takes only signed records; issue this device's key again")
-        insert(self._database, [record], Tally())
+        insert(self._database, records, Tally())
 
     def add_manifest(self, path: StrPath, key: Key | Sequence[Key]) -> Tally:
         """Add the lines that a key's fleet signed. The fleet key also adopts unsigned ones. Twice is harmless."""

@@ -7,7 +7,10 @@ from typing import Any
 
 from lumamark.ids import as_text
 from lumamark.pipeline.results import Mark, Report
+from lumamark.records.timeline.footage import Footage
+from lumamark.records.timeline.verdict import Change
 from lumamark.reports.page import Figure, render
+from lumamark.reports.timeline import drawing_of
 
 
 def page_of(report: Report, name: str, command: Sequence[str] = ()) -> bytes:
@@ -22,6 +25,11 @@ def page_of(report: Report, name: str, command: Sequence[str] = ()) -> bytes:
 
 def _figures(mark: Mark) -> dict[str, Any]:
     glimpse, listing = mark.glimpse, mark.listing
+    if isinstance(glimpse, Footage):
+        if listing is None or listing.timeline is None:
+            return {"examined": None, "drawing": None}
+        changes = [each for each in listing.edits or () if isinstance(each, Change)]
+        return {"examined": None, "drawing": drawing_of(listing.timeline, changes)}
     areas: dict[str, Any] = {}
     if listing is not None and listing.shown is not None:
         areas = {"shown": [listing.shown], "hidden": listing.unclear, "edits": listing.edits or ()}
@@ -32,6 +40,7 @@ def _figures(mark: Mark) -> dict[str, Any]:
     thumbnail = None if listing is None else listing.thumbnail
     is_picture = thumbnail is not None and thumbnail.format == "webp"
     return {
+        "drawing": None,
         "examined": glimpse and Figure.of(glimpse.pixels, glimpse.shape[::-1], **outlines("outline")),
         "recorded": Figure.of(thumbnail.luma(), thumbnail.picture_size, **outlines("in_original"))
         if thumbnail and is_picture

@@ -92,8 +92,12 @@ class Mark(_Strict):
     region: Region | None = Field(description="(x, y) corners of the marked area.")
     page: int | None = Field(None, description="In a document or an animation, from 1.")
     track: int | None = Field(None, description="In a video with several tracks of pictures.")
-    start_s: float | None = Field(None, description="With `all`, where in a video the mark starts.")
+    start_s: float | None = Field(None, description="Where in a video the mark was found.")
     end_s: float | None = None
+    followed: bool | None = Field(
+        None,
+        description="In a video: the mark was followed to its end, as `all` does. If not, the rest may lack it.",
+    )
     manifest: Listing | None = Field(
         None, description="Present if the server has records. Only the token gets `path` and private fields."
     )

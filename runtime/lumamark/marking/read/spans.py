@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumamark.marking.read.frames import SAMPLES_PER_S, StreamReader
+from lumamark.marking.read.frames import SAMPLES_PER_S, Plan, StreamReader
 from lumamark.marking.read.thresholds import MEMORY_FRAMES, PRESENCE_AGREEMENT
 from lumamark.marking.read.views import Views, stand_in
 from lumamark.marking.result import Result, Span
 
 _LOST_AFTER_SAMPLES = 6
+_CHALLENGE_SAMPLES = 4
 
 
 class Sample(NamedTuple):
@@ -23,26 +24,31 @@ class Sample(NamedTuple):
     views: Views
 
 
-def find_spans(reader: StreamReader, samples: Iterable[Sample]) -> Iterator[Span]:
-    """Pool samples until a mark reads, follow that mark from frame to frame until it is gone, and start again."""
-    source, returned, pooled = iter(samples), deque[Sample](), deque[Sample](maxlen=MEMORY_FRAMES)
+def first_span(reader: StreamReader, samples: Iterable[Sample]) -> Span | None:
+    """Return the first mark, with the samples that gave it. No later one is taken."""
+    result, pooled = _first_mark(reader, samples)
+    if not result:
+        return None
+    first, stop = _present(_agreements(reader, result, pooled))[:2] if len(pooled) > 1 else (0, 1)
+    return Span(pooled[first].start_s, pooled[stop - 1].end_s, result)
+
+
+def find_spans(reader: StreamReader, challenger: StreamReader, samples: Iterable[Sample]) -> Iterator[Span]:
+    """Pool samples until a mark reads, follow that mark from frame to frame until it is gone, and start again.
+
+    Two IDs' code words can agree in most of their bits, so one seems present where the other is. `challenger`, which
+    should search briefly, reads each half second that is followed, and another ID there ends the span.
+    """
+    source, returned = iter(samples), deque[Sample]()
 
     def take() -> Sample | None:
         return returned.popleft() if returned else next(source, None)
 
-    def frames() -> Iterator[Views]:
-        pooled.clear()
-        for sample in iter(take, None):
-            views = sample.views
-            pooled.append(sample._replace(views=stand_in(views.finest_grid(), views.shape, views.network)))
-            yield views
-
     held: Span | None = None
-    while result := reader.first_mark(frames()):
-        span, unused = _follow(reader, result, list(pooled), iter(take, None))
+    while (found := _first_mark(reader, iter(take, None)))[0]:
+        span, unused = _follow(reader, challenger, *found, iter(take, None))
         returned.extendleft(reversed(unused))
-        same = held and (held.result.payload, held.result.key_id) == (result.payload, result.key_id)
-        if held and same and span.start_s - held.end_s < 2 / SAMPLES_PER_S:
+        if held and _are_same(held.result, span.result) and span.start_s - held.end_s < 2 / SAMPLES_PER_S:
             span = Span(held.start_s, span.end_s, held.result)
         elif held:
             yield held
@@ -51,28 +57,73 @@ def find_spans(reader: StreamReader, samples: Iterable[Sample]) -> Iterator[Span
         yield held
 
 
-def _follow(
-    reader: StreamReader, result: Result, pooled: list[Sample], later: Iterator[Sample]
-) -> tuple[Span, list[Sample]]:
-    """Return the run of samples around the pooled ones in which a mark is present, and those taken after it."""
+def _first_mark(reader: StreamReader, samples: Iterable[Sample]) -> tuple[Result, list[Sample]]:
+    pooled = deque[Sample](maxlen=MEMORY_FRAMES)
 
-    def agreement(sample: Sample) -> float:
-        return reader.presence(sample.views, result) if sample.views.shape == pooled[-1].views.shape else 0.0
+    def frames() -> Iterator[Views]:
+        for sample in samples:
+            views = sample.views
+            pooled.append(sample._replace(views=stand_in(views.finest_grid(), views.shape, views.network)))
+            yield views
 
-    agreements = np.array([agreement(sample) for sample in pooled])
+    return reader.first_mark(frames()), list(pooled)
+
+
+def _are_same(one: Result, other: Result) -> bool:
+    return (one.payload, one.key_id) == (other.payload, other.key_id)
+
+
+def _agreements(
+    reader: StreamReader, result: Result, samples: list[Sample], like: Sample | None = None
+) -> np.ndarray:
+    """`result` was read in frames of the size of `like`, by default the last sample."""
+    shape = (like or samples[-1]).views.shape
+    return np.array(
+        [reader.presence(each.views, result) if each.views.shape == shape else 0.0 for each in samples]
+    )
+
+
+def _present(agreements: np.ndarray) -> tuple[int, int, float]:
+    """Return the first and the stop of the run in which a mark is present, and the bar for that."""
     bar = float(np.clip(np.percentile(agreements, 90) / 2, *PRESENCE_AGREEMENT))
     totals = np.concatenate([[0], np.clip(agreements / bar - 1, -1, 1).cumsum()])
     runs = ((a, b) for b in range(1, len(totals)) for a in range(b))
-    first, stop = max(runs, key=lambda run: totals[run[1]] - totals[run[0]])
+    return *max(runs, key=lambda run: totals[run[1]] - totals[run[0]]), bar
+
+
+def _follow(
+    reader: StreamReader,
+    challenger: StreamReader,
+    result: Result,
+    pooled: list[Sample],
+    later: Iterator[Sample],
+) -> tuple[Span, list[Sample]]:
+    """Return the run of samples around the pooled ones in which a mark is present, and those taken after it."""
+    first, stop, bar = _present(_agreements(reader, result, pooled))
+    recent = deque([pooled[stop - 1]], maxlen=3 * _CHALLENGE_SAMPLES)  # the span's last samples
+    doubtful: list[Sample] = []
+    doubt, unchallenged, waiting, rival = 0.0, 0, iter(pooled[stop:]), None
+
+    def challenge() -> Result | None:
+        challenger.reset()
+        taken = [each.views for each in recent][-min(unchallenged, _CHALLENGE_SAMPLES) :]
+        read = challenger.first_mark(taken, lambda frames, search: Plan())
+        return read if read and not _are_same(read, result) else None
 
     # A cumulative sum rides over a few faint frames, and the span ends where that sum was highest.
-    end_s, doubt, waiting = pooled[stop - 1].end_s, 0.0, iter(pooled[stop:])
-    doubtful: list[Sample] = []
     for sample in itertools.chain(waiting, later):
         doubtful.append(sample)
-        doubt -= min(agreement(sample) / bar - 1, 1)
+        doubt -= min(_agreements(reader, result, [sample], pooled[-1])[0] / bar - 1, 1)
         if doubt < 0:
-            end_s, doubt, doubtful = sample.end_s, 0.0, []
-        if doubt >= _LOST_AFTER_SAMPLES or len(doubtful) == MEMORY_FRAMES:
+            recent.extend(doubtful)
+            doubt, doubtful, unchallenged = 0.0, [], unchallenged + len(doubtful)
+        if unchallenged >= _CHALLENGE_SAMPLES:
+            rival, unchallenged = challenge(), 0
+        if rival or doubt >= _LOST_AFTER_SAMPLES or len(doubtful) == MEMORY_FRAMES:
             break
-    return Span(pooled[first].start_s, end_s, result), [*doubtful, *waiting]
+    kept = list(recent)
+    if rival := rival or (challenge() if unchallenged else None):
+        lead = _agreements(reader, result, kept, pooled[-1]) - _agreements(reader, rival, kept)
+        ours = int(lead[:-1].cumsum().argmax()) + 1
+        kept, doubtful = kept[:ours], [*kept[ours:], *doubtful]
+    return Span(pooled[first].start_s, kept[-1].end_s, result), [*doubtful, *waiting]

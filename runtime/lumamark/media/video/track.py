@@ -144,8 +144,8 @@ class Track:
             )
         return frame
 
-    def write(self, frame: Any) -> None:
-        """Stamp a frame of the source, and encode it."""
+    def write(self, frame: Any) -> Any:
+        """Stamp a frame of the source, encode it, and return it as the encoder got it."""
         aspect = Fraction(self._source.codec_context.sample_aspect_ratio or 1)  # as the decoder last saw it
         tags = (getattr(frame, tag) for tag in COLOUR_TAGS)
         kind = (frame.width, frame.height, frame.format.name, aspect, *tags)
@@ -162,6 +162,7 @@ class Track:
         self._stamp(frame)
         self._durations[frame.pts] = frame.duration or round(1 / (self._rate * frame.time_base))
         self._encode(frame)
+        return frame
 
     def _start_again(self, frame: Any, pixel_aspect: Fraction) -> None:
         if not self._varying:

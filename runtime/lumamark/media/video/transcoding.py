@@ -24,6 +24,8 @@ from lumamark.media.video.track import ShapeChangeError, Stamp, Track
 with needs_extra("video"):
     import av
 
+Watch = Callable[[int, Any], None]  # is given a track's index, and a frame
+
 _JOINED = (
     "its time stamps start again, as where two recordings are joined; remux it first, with ffmpeg -c copy"
 )
@@ -44,11 +46,12 @@ def transcode(
     encoding: Encoding,
     new_stamp: Callable[[], Stamp],
     progress: Progress | None = None,
+    watch: Watch | None = None,
 ) -> list[str]:
     """Pass each video track's frames through a stamp of its own, copy the rest, and return notes for the user.
 
     A track gets a new stamp whenever its frames change in size or kind. A `target` in memory is a BytesIO, or
-    another file that can seek and be read.
+    another file that can seek and be read. `watch` sees each stamped frame, and may see the tracks start over once.
     """
     try:
         with (
@@ -56,7 +59,7 @@ def transcode(
             open_source(source, all_tags=True) as original,
         ):
             write = partial(
-                _write, source, _survey(original), target, container, encoding, new_stamp, progress
+                _write, source, _survey(original), target, container, encoding, new_stamp, progress, watch
             )
             try:
                 looks, notes = write(varying=False)
@@ -91,6 +94,7 @@ def _write(
     encoding: Encoding,
     new_stamp: Callable[[], Stamp],
     progress: Progress | None,
+    watch: Watch | None,
     varying: bool,
 ) -> tuple[list[Look], list[str]]:
     """Return how each video track should look, and notes on what was converted."""
@@ -121,7 +125,9 @@ def _write(
                 if index in tracks:
                     for frame in video.decode(packet):
                         time_s = video.time_s(frame)
-                        tracks[index].write(frame)
+                        stamped = tracks[index].write(frame)
+                        if watch:
+                            watch(index, stamped)
                         if progress:
                             progress(time_s, video.duration_s)
                 elif index in copies and (packet.size or packet.pts is not None):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -103,6 +103,14 @@ class Timeline:
         self.packed.append(self.cutter.rest().packed())
         return self
 
-    def signed(self, signer: Signer) -> Iterator[Record]:
-        for number, packed in enumerate(self.packed, 1):
-            yield signer.sign(packed, last=number == len(self.packed))
+
+def signed(timelines: Sequence[Timeline], key: Key, payload: bytes) -> tuple[list[Record], Line | None]:
+    """Return the pieces of a file's timelines, and what its record says of them."""
+    pieces, entries = [], []
+    for each in timelines:
+        signer = Signer(key, payload)
+        entries.append(signer.entry(each.cutter.shape, each.cutter.grid))
+        pieces += [
+            signer.sign(data, last=number == len(each.packed)) for number, data in enumerate(each.packed, 1)
+        ]
+    return pieces, {"timelines": entries} if entries else None

@@ -80,7 +80,7 @@ export function verdict(mark, seal) {
   const findings = [...markFindings(mark, seal), ...credentialFindings(mark.c2pa), ...sealFindings(seal)];
   const id = mark.found ? identity(mark) : null;
   const places = ["edits", "unclear"].flatMap((kind) =>
-    (mark.manifest?.[kind] ?? []).map(({ outline }) => [kind, outline]),
+    (mark.manifest?.[kind] ?? []).filter(({ outline }) => outline).map(({ outline }) => [kind, outline]),
   );
   const region = mark.manifest?.shown?.outline ?? mark.region; // only that much was compared
   return { ...screen("verdict", ...headline(mark, seal)), id, findings, region, places };
@@ -94,6 +94,8 @@ function identity({ payload, text, manifest }) {
 }
 
 function headline(mark, seal) {
+  if (mark.manifest?.status === "edited" && mark.manifest.timeline)
+    return ["warning", "Video was edited", "It was cut, reordered, added to or painted over since it was recorded."];
   if (mark.manifest?.status === "edited")
     return ["warning", "Picture was edited", "It differs from the recorded picture where it is outlined in red."];
   if (mark.manifest?.status === "moved")

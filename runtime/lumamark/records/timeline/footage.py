@@ -1,0 +1,41 @@
+"""What is kept of a video that is examined, to lay along a timeline. It needs no record, so a worker can take it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from lumamark.pixels.luma import Luma, Shape
+from lumamark.records.timeline.summaries import grid_for
+
+FINE = 2  # samples along a cell's side, so that a copy of another shape can be resampled
+MAX_FRAMES = 220_000  # two hours at 30 frames a second, which take 700 MB here
+
+
+@dataclass(frozen=True)
+class Footage:
+    shape: Shape  # of its first frame
+    times_s: np.ndarray = field(repr=False)  # [frames + 1]: when each begins, and when the last ends
+    samples: np.ndarray = field(repr=False)  # [frames, rows, columns] uint8
+    is_all: bool = True  # whether this is all that a player shows of the file
+
+    @property
+    def length_s(self) -> float:
+        return float(self.times_s[-1] - self.times_s[0])
+
+    @classmethod
+    def of(cls, frames: Iterable[tuple[float, Luma]]) -> Footage:
+        """Take at least one frame, each with its time."""
+        frames, times_s, data = iter(frames), [], bytearray()
+        first = next(frames)
+        rows, columns = (FINE * side for side in grid_for(first[1].shape))
+        for time_s, luma in itertools.chain([first], itertools.islice(frames, MAX_FRAMES - 1)):
+            times_s.append(time_s)
+            data += cv2.convertScaleAbs(np.maximum(luma.grid((rows, columns)), 0)).data
+        times_s.append(times_s[-1] + (float(np.median(np.diff(times_s))) if len(times_s) > 1 else 0.04))
+        samples = np.frombuffer(data, np.uint8).reshape(-1, rows, columns)
+        return cls(first[1].shape, np.array(times_s), samples, next(frames, None) is None)
