@@ -70,8 +70,10 @@ class Recording:
         }
         self._key, self._layout, self._roll_over_s = marker.key, layout, roll_over_s
         self._manifest, self._fields = Path(manifest).absolute(), check_fields(fields)
-        self._ids = marker.key.random_payload if payload is None else payload
-        self._new_writer = partial(StreamWriter, marker, boost=boost, **self._coding)
+        self._ids: bytes | Callable[[], bytes] = marker.key.random_payload if payload is None else payload
+        self._new_writer: Callable[[bytes], StreamWriter] = partial(
+            StreamWriter, marker, boost=boost, **self._coding
+        )
         self._begin(b"")
         append(self._manifest)
         self._disk = ThreadPoolExecutor(1, "lumamark-recording")

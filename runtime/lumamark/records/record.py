@@ -35,7 +35,6 @@ from lumamark.marking.inputs import MAX_ASPECT_RATIO, MIN_EMBED_SIDE
 from lumamark.records.fields import PUBLIC_FIELDS, check_fields
 from lumamark.records.lines import DAMAGE, FORMAT, Line, RecordError, canonical
 from lumamark.records.thumbnail import MAX_PIXELS, Thumbnail
-from lumamark.records.timeline.summaries import MAX_CELLS
 from lumamark.signing import PublicKey
 
 PRIVATE = ("path", "source", "source_sha256", "private_fields", "salt")
@@ -50,6 +49,7 @@ _PATTERNS = {
 }
 _TIMELINE_NAME = re.compile("[0-9a-f]{16}")
 _MAX_SIDE = 1 << 31
+_MAX_CELLS = 4096  # of a frame's summary
 _MAX_START_MS = 1 << 47  # in the year 6429
 _NONCE_BYTES = 12
 _RANDOM_BYTES = _NONCE_BYTES + 16  # and the salt
@@ -306,7 +306,7 @@ def _has_sound_timelines(line: Line) -> bool:
         and isinstance(line["timelines"], list)
         and all(
             _TIMELINE_NAME.fullmatch(each["name"])
-            and _are_sound_sizes(each["size"], each["grid"], MAX_CELLS)
+            and _are_sound_sizes(each["size"], each["grid"], _MAX_CELLS)
             and min(each["grid"]) > 1
             for each in line["timelines"]
         )

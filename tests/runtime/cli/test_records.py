@@ -88,10 +88,13 @@ def test_one_id_for_a_folder_names_each_file():
     assert [json.loads(line)["manifest"]["path"] for line in said] == names
 
 
-def test_only_the_very_video_is_a_copy():
+def test_a_video_is_a_copy_by_its_timeline_or_else_by_its_hash():
     pytest.importorskip("av")
     run(f"embed {VIDEO} -o a.mp4 --key gate --manifest a --preset ultrafast")
     assert listing("a.mp4 --key reader --manifest a")["status"] == "copy"
     with Path(shutil.copy("a.mp4", "b.mp4")).open("ab") as file:
         file.write(b"\0\0\0\x08free")
+    assert listing("b.mp4 --key reader --manifest a")["timeline"]["recorded_start_s"] == 0
+    Path("a").write_text(Path("a").read_text().splitlines()[-1])  # the record, without its pieces
+    assert listing("a.mp4 --key reader --manifest a")["status"] == "copy"
     assert listing("b.mp4 --key reader --manifest a", 1)["status"] == "unsure"

@@ -44,21 +44,17 @@ def honest(clip: Clip, score: Score, rng: np.random.Generator, excerpts: int) ->
     count, rate = len(clip.footage.samples), float(clip.rate)
 
     def add(listing: Listing, first: int, stop: int) -> None:
-        course = listing.timeline if listing else None
-        placed = (
-            course
-            and max(abs(course.recorded_start_s - first / rate), abs(course.recorded_end_s - stop / rate))
-            <= WITHIN_S
-        )  # type: ignore[operator]
-        score.add(
-            "honest",
-            bool(course and (placed or _holds(course.start_doubt_s, first / rate))),
-            (first, stop, listing),
-        )
+        passed = False
+        if listing and (course := listing.timeline):
+            errors_s = (
+                np.array([course.recorded_start_s, course.recorded_end_s]) - np.array([first, stop]) / rate
+            )
+            passed = np.abs(errors_s).max() <= WITHIN_S or _holds(course.start_doubt_s, first / rate)
+        score.add("honest", passed, (first, stop, listing.status, listing.edits, listing.timeline))
 
     add(_verdict(clip, score, clip.encoded("whole", None)), 0, count)
     for new_rate in (10, 30):
-        first = int(rng.integers(max(count - 4 * rate, 1)))
+        first = int(rng.integers(max(int(count - 4 * rate), 1)))
         stop = min(first + round(4 * rate), count)
         order = np.arange(first, stop, rate / new_rate).astype(int).tolist()
         add(
@@ -67,8 +63,8 @@ def honest(clip: Clip, score: Score, rng: np.random.Generator, excerpts: int) ->
             stop,
         )
     for _ in range(excerpts):
-        first = int(rng.integers(count - rate))
-        stop = int(rng.integers(first + rate, min(first + 10 * rate, count) + 1))
+        first = int(rng.integers(int(count - rate)))
+        stop = int(rng.integers(int(first + rate), min(int(first + 10 * rate), count) + 1))
         add(clip.spliced_verdict(range(first, stop), clip), first, stop)
 
 
@@ -121,7 +117,7 @@ def paints(clip: Clip, score: Score, rng: np.random.Generator, rounds: int) -> N
     """Paint squares that stay put, a few at a time. A region is found if its place and both its times are."""
     count, rate = len(clip.footage.samples), float(clip.rate)
     for _ in range(rounds):
-        first = int(rng.integers(max(count - _PAINTED_S * rate, 1)))
+        first = int(rng.integers(max(int(count - _PAINTED_S * rate), 1)))
         order = range(first, min(first + round(_PAINTED_S * rate), count))
         squares = list(_squares(clip, len(order), rng))
         name = f"painted-{first}-{rng.integers(10**6)}"

@@ -160,7 +160,7 @@ def _changes_of_order(clock: Clock, stretches: list[Unbroken]) -> Iterator[Chang
         if hole_s[1] - hole_s[0] > least_s / 2:
             earlier = min(known, key=lambda each: abs(each.span_s[1] - hole_s[0]))
             following = next((each for each in stretches if each.first == earlier.stop), None)
-            doubt_s = _rounded(following and following.doubt_s)
+            doubt_s = _rounded(following.doubt_s if following else None)
             start_s = _s(min(times_s[earlier.stop], times_s[earlier.stop - 1] + clock.copy_period_s))
             end_s = _s(times_s[following.stop if following and following.is_foreign else earlier.stop])
             yield Change("missing", start_s, end_s, *_recorded(clock, hole_s), doubt_s)

@@ -63,9 +63,9 @@ class Search:
                 bests.append((starts_s[0] + (best - slots[sample]) * step_s, int(began[best])))
         parts, sample = [], len(slots) - 1
         while sample >= 0:
-            offset_s, began = bests[sample]
-            parts.append((float(offset_s), float(self._times_s[began]), float(self._times_s[sample])))
-            sample = began - 1
+            offset_s, jumped = bests[sample]
+            parts.append((float(offset_s), float(self._times_s[jumped]), float(self._times_s[sample])))
+            sample = jumped - 1
         return parts[::-1]
 
     def speed(self, starts_s: np.ndarray) -> float | None:

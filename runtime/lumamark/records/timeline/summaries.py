@@ -20,7 +20,6 @@ from lumamark.errors import InputError
 from lumamark.pixels.luma import Shape
 
 CELLS = 768
-MAX_CELLS = 4096
 MAX_FRAMES = 256  # in one run
 FINEST_STEP = 2.0  # a codec's own error is larger than what this leaves
 
@@ -94,7 +93,7 @@ def unpack(data: bytes, grid: Shape) -> Run:
 
 def _deflated(parts: Sequence[np.ndarray]) -> bytes:
     """Each part's low bytes get a Huffman table of their own. Its higher bytes are mostly runs of zeros."""
-    packer, blocks = zlib.compressobj(strategy=zlib.Z_RLE), []
+    packer, blocks = zlib.compressobj(strategy=zlib.Z_RLE), list[bytes]()
     for part in parts:
         planes = part.astype("<u4").view(np.uint8).reshape(-1, 4).T
         for block in (planes[0], planes[1:]):
