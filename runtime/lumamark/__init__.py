@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lumamark.marking.result import Geometry, Result
     from lumamark.rdh.sealing import seal, unseal
     from lumamark.signing import PublicKey, SigningKey
+    from lumamark.tracing.tracer import trace
 
 __all__ = [
     "Camera",
@@ -36,6 +37,7 @@ __all__ = [
     "rdh",
     "records",
     "seal",
+    "trace",
     "unseal",
     "video",
 ]
@@ -50,6 +52,7 @@ _HOMES = {
     "Result": "marking.result",
     "SigningKey": "signing",
     "seal": "rdh.sealing",
+    "trace": "tracing.tracer",
     "unseal": "rdh.sealing",
     **dict.fromkeys(("audio", "files", "folders", "logo", "provenance", "rdh", "records", "video")),
 }

@@ -191,6 +191,18 @@ class Store(ABC):
     def has_id(self, payload: bytes) -> bool: ...
 
     @abstractmethod
+    def sources(self, limit: int) -> list[bytes]:
+        """Return the `hash_prefix` of up to so many of the files that were stamped."""
+
+    def of_source(self, key: Key, source: bytes, limit: int | None = None) -> list[Entry]:
+        """Return the records of the stamps of one file, which is named by its `hash_prefix`."""
+        entries = (entry for _, entry in self._valid(self._places_from(source, limit), key))
+        return [each for each in entries if hash_prefix(each.record.line.get("source_sha256")) == source]
+
+    @abstractmethod
+    def _places_from(self, source: bytes, limit: int | None) -> Sequence[Hashable]: ...
+
+    @abstractmethod
     def _places(
         self, payload: bytes, vouched: bytes, output: bytes | None = None, limit: int | None = None
     ) -> Sequence[Hashable]:

@@ -68,7 +68,7 @@ class Manifest(Store):
         self._lock = threading.RLock()
         # A nameless database spills to a temporary file, so a million lines need no more memory than ten.
         self._index = sqlite3.connect("", check_same_thread=False, isolation_level=None)
-        self._index.execute(f"CREATE TABLE lines (id, commitment, output, path, {_PLACE})")
+        self._index.execute(f"CREATE TABLE lines (id, commitment, output, source, path, {_PLACE})")
         try:
             if write:
                 append(self.path)  # a writer may never need the index
@@ -108,6 +108,14 @@ class Manifest(Store):
     def records_of(self, target: StrPath, key: Key) -> list[Record]:
         """Return the records of this output file that `key` believes, the latest first."""
         return [entry.record for _, entry in self._valid(self._places_of(target), key)]
+
+    def sources(self, limit: int) -> list[bytes]:
+        query = "SELECT DISTINCT source FROM lines WHERE source != x'' LIMIT ?"
+        return [source for (source,) in self._query(query, limit)]
+
+    def _places_from(self, source: bytes, limit: int | None) -> list[Place]:
+        self._query("CREATE INDEX IF NOT EXISTS sources ON lines (source)")
+        return self._query(f"SELECT {_PLACE} FROM lines WHERE source = ? LIMIT ?", source, limit or -1)
 
     def _places_of(self, target: StrPath) -> list[Place]:
         self._query("CREATE INDEX IF NOT EXISTS paths ON lines (path)")
@@ -180,7 +188,7 @@ class Manifest(Store):
                 followed.end, followed.lines, followed.last = file.seek(0), 0, b""
                 followed.generation += 1
             self._index.executemany(
-                "INSERT INTO lines VALUES (?,?,?,?,?,?,?,?,?)", self._scan(number, followed, file)
+                "INSERT INTO lines VALUES (?,?,?,?,?,?,?,?,?,?)", self._scan(number, followed, file)
             )
             self._index.execute("CREATE INDEX IF NOT EXISTS ids ON lines (id, commitment, output)")
         followed.seen = seen
@@ -198,7 +206,8 @@ class Manifest(Store):
                 line = parse_line(text)
                 vouched = bytes.fromhex(line["commitment"]) if line["version"] == 2 else b""
                 output, path = hash_prefix(line.get("sha256")), _encoded(line.get("path") or "")
-                yield bytes.fromhex(line["id"]), vouched, output, path, *place
+                source = hash_prefix(line.get("source_sha256"))
+                yield bytes.fromhex(line["id"]), vouched, output, source, path, *place
             except DAMAGE as error:
                 self._pass_over(place, str(error) if isinstance(error, RecordError) else "is damaged")
 

@@ -176,6 +176,14 @@ class Registry(Store):
             yield rows
             after = rows[-1][:4]
 
+    def sources(self, limit: int) -> list[bytes]:
+        query = "SELECT DISTINCT source FROM lumamark_records WHERE source IS NOT NULL LIMIT ?"
+        return [source for (source,) in self._database.query(query, limit)]
+
+    def _places_from(self, source: bytes, limit: int | None) -> list[Place]:
+        query = f"SELECT received_us, {KEY} FROM lumamark_records WHERE source = ?"
+        return sorted(self._database.query(query + (f" LIMIT {limit}" if limit else ""), source))
+
     def _places(
         self, payload: bytes, vouched: bytes, output: bytes | None = None, limit: int | None = None
     ) -> list[Place]:
