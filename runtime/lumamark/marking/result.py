@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     import numpy as np
 
+    from lumamark.marking.bend import Bend
+
 Point = tuple[float, float]
 Region = tuple[Point, Point, Point, Point]
 Hint = Literal["far", "close", "blurred", "glare", "dark", "faint"]
@@ -45,6 +47,7 @@ class Trace:
         self.stage = Stage()  # the one that is running
         self.key_seen: str | None = None  # the `id` of a key whose mark is there beyond doubt, read or not
         self.unchecked: bytes | None = None  # an ID that decoded beyond doubt, but whose tag did not check
+        self.hint: Hint | None = None  # that of the last picture in which a full search read nothing
         self._since_s = 0.0
 
     def begin(self, name: str | None) -> None:
@@ -60,11 +63,13 @@ class Result:
 
     `homography` is the 3x3 map from the stamped picture's working grid to this copy's pixels, whose centres
     are whole numbers. It may be off by whole tiles. If `whole`, the copy shows all of the stamped picture, whose
-    size is then unknown: the map starts from the grid of a picture of the copy's own size.
+    size is then unknown: the map starts from the grid of a picture of the copy's own size. For a curled
+    print it is the best flat map, `bend` is what that leaves over, and `locate` applies both.
 
     `hint` is set only if a full search found nothing. A mark that was seen but not read is too "far" (it has too
     few pixels), too "close" (too little of it shows), "blurred", under "glare", too "dark", or else just "faint".
-    A frame in which no mark could be read is "blurred", "glare" or "dark". Any other picture has no hint.
+    A frame in which no mark could be read is "blurred", "glare" or "dark", or "far" if a small print is held in
+    its middle. Any other picture has no hint.
     """
 
     payload: bytes | None = None
@@ -77,11 +82,20 @@ class Result:
     tag: bytes | None = field(default=None, repr=False)
     trace: Trace = field(default_factory=Trace, compare=False, repr=False)
     hint: Hint | None = field(default=None, compare=False)
+    bend: Bend | None = field(default=None, compare=False, repr=False)
 
     @property
     def found(self) -> bool:
         """Whether a mark's keyed tag checked."""
         return self.payload is not None
+
+    def locate(self, points: np.ndarray) -> np.ndarray:
+        """Map (x, y) points, [..., 2], from the stamped picture's working grid to this copy's pixels."""
+        from lumamark.pixels.plane import apply
+
+        if self.homography is None:
+            raise ValueError("this result has no map, since no mark was located")
+        return apply(self.homography, self.bend(points) if self.bend else points)
 
     def __bool__(self) -> bool:
         return self.found

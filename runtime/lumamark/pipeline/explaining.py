@@ -7,10 +7,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from lumamark.marking.read.report import geometry_of
-from lumamark.marking.read.thresholds import CONVINCING_EVIDENCE, MAX_TAG_CHECKS
+from lumamark.marking.read.thresholds import HINT_EVIDENCE, MAX_TAG_CHECKS
+from lumamark.marking.result import Hint
 from lumamark.pipeline.results import Report
 
-_FAINT_EVIDENCE = 2 * CONVINCING_EVIDENCE  # chance passes it in about one full search of a hundred
+_CAUSES: dict[Hint | None, str] = {
+    "far": "too far: the picture has too few pixels. Bring it closer, or try a larger copy",
+    "close": "too close: too little of the picture shows. Move it back, or try a wider crop",
+    "blurred": "blurred: hold it still, and check the focus",
+    "glare": "glare: much of it is burnt out. Tilt it away from the light",
+    "dark": "too dark: give it more light",
+}
 
 
 def explain(report: Report, search: str) -> dict[str, Any]:
@@ -40,7 +47,9 @@ def _advice(report: Report, search: str) -> Iterator[str]:
         return
     if search != "full":
         yield f"the search was only '{search}'. Try --search full"
-    if trace.key_seen or evidence > _FAINT_EVIDENCE:
+    if cause := _CAUSES.get(trace.hint):
+        yield cause
+    if trace.key_seen or trace.hint in ("close", "faint") or evidence > HINT_EVIDENCE:
         yield (
             f"{'a mark is' if trace.key_seen else 'a mark may be'} there, but too weak to read. Try a larger or "
             "less compressed copy; photograph a print flat, closer and in even light"

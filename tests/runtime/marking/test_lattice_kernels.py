@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 import pytest
 
+from lumamark.marking.bend import Bend
 from lumamark.marking.format.tile import carrier_of
-from lumamark.marking.read import alignment, candidates, outline, report, scoring
+from lumamark.marking.read import alignment, bands, candidates, edges, growth, outline, scoring, thresholds
 from lumamark.marking.read.spectrum import Spectrum
 from lumamark.marking.stamp.embedder import weave
 from lumamark.pixels import plane
@@ -73,15 +74,69 @@ def test_a_fit_finds_the_true_geometry(rng, key, freedom):
     assert score > 20
 
 
-def test_a_sheared_tile_is_found_in_noise(rng, key):
-    carrier = carrier_of(key)
+def random_tile(carrier, rng):
     tile = np.fft.irfft2(carrier.spectrum(rng.choice(np.float32([-1, 1]), 1024))).astype(np.float32)
-    truth = plane.affine(np.array([[1.05, 0.11], [0.0, 0.98]]), (17.3, -40.6))
-    estimate = cv2.warpPerspective(tile, truth, (320, 320), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_WRAP)
-    spectrum = Spectrum(estimate / estimate.std() + 6 * rng.standard_normal(estimate.shape, np.float32))
-    found = candidates.sheared(spectrum, carrier)
-    np.testing.assert_allclose(found.to_view[:2, :2], truth[:2, :2], atol=0.02)
-    assert found.evidence > max(candidates.skewed(spectrum, carrier).evidence, 0) + 20
+    return tile / tile.std()
+
+
+@pytest.mark.parametrize("linear", [[[1.15, 0.2], [0.0, 0.9]], [[0.5, 0.9], [0.95, -0.3]]])
+def test_any_affine_map_is_found_in_a_noisy_window(rng, key, linear):
+    carrier, truth = carrier_of(key), plane.affine(np.array(linear), (17.3, -40.6))
+    tile = random_tile(carrier, rng)
+    estimate = cv2.warpPerspective(tile, truth, (112, 112), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_WRAP)
+    found = candidates.any_affine(
+        Spectrum(estimate + 2 * rng.standard_normal(estimate.shape, np.float32)), carrier
+    )
+    np.testing.assert_allclose(found.to_view[:2, :2], linear, atol=0.04)
+    assert found.evidence > 10
+
+
+@pytest.mark.parametrize("curl", [0.0, 0.05])
+def test_a_seed_grows_over_a_tilted_print_and_stops_at_its_edge(rng, key, curl):
+    def on_plane(places):
+        centred = places - (350, 200)
+        return centred / (1 + 3e-4 * centred[..., :1] + curl * (centred[..., :1] / 300) ** 2)
+
+    carrier, places = carrier_of(key), pixel_places((400, 900)).reshape(400, 900, 2)
+    drawn = (on_plane(places) % 128).astype("f4")
+    estimate = cv2.remap(random_tile(carrier, rng), drawn, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_WRAP)
+    estimate[:, 640:] = 0
+    noise = 5 * rng.standard_normal(estimate.shape, np.float32)
+    seed = plane.translation((350, 200)), plane.corners_of((112, 112)) + np.array([294, 144])
+    surface = growth.grow(estimate + noise, *seed, carrier)
+    assert surface.is_bent == bool(curl)
+    assert np.abs(surface.on_plane - on_plane(surface.in_view)).mean() < 0.25
+    assert surface.in_view[:, 0].min() < 64 and 570 < surface.in_view[:, 0].max() < 700
+    assert growth.grow(noise, *seed, carrier) is None
+    assert growth.grow(0 * noise, *seed, carrier) is None
+
+
+def test_a_bend_fits_its_points_in_any_plane(rng):
+    points = rng.uniform(0, 500, (80, 2))
+    moved = points + 2e-7 * (points[:, :1] - 200) ** 2 * points
+    bend, matrix = Bend.between(points, moved, 20), plane.affine(np.array([[0, -1], [1, 0]]), (30, 7))
+    np.testing.assert_allclose(bend(points), moved, atol=0.01)
+    elsewhere = plane.apply(np.linalg.inv(matrix), points)
+    np.testing.assert_allclose(plane.apply(matrix, bend.before(matrix)(elsewhere)), moved, atol=0.01)
+
+
+@pytest.mark.parametrize(("edge", "least_gain"), [(20, 1.6), (64, 0.99)])
+def test_bands_that_hold_only_noise_are_left_out(rng, key, edge, least_gain):
+    carrier, signs = carrier_of(key), rng.choice(np.float32([-1, 1]), 1024)
+    radii = np.hypot(np.fft.fftfreq(128, 1 / 128)[:, None], np.arange(65))
+    spectrum = carrier.spectrum(signs) * (radii < edge) + 1.5 * rng.normal(size=(128, 130)).view(complex)
+    weighed, plain = (
+        bits @ signs / np.linalg.norm(bits)
+        for bits in (bands.soft_bits(spectrum, carrier), carrier.soft_bits(spectrum))
+    )
+    assert weighed > least_gain * plain
+
+
+def test_best_of_shapes(rng):
+    slabs, starts = rng.integers(-300, 300, 500).astype(np.int16), rng.integers(0, 400, (6, 8))
+    totals = slabs[starts[..., None] + np.arange(77)].sum(1)
+    tops, places = scoring.best_of_shapes(slabs, starts, 77)
+    assert (tops.tolist(), places.tolist()) == (totals.max(1).tolist(), totals.argmax(1).tolist())
 
 
 def test_top_scores(rng, key):
@@ -130,47 +185,66 @@ def test_best_rectangle(rng):
         gains = rng.normal(size=(5, 7)).astype(np.float32)
         boxes = itertools.product(itertools.combinations(range(6), 2), itertools.combinations(range(8), 2))
         rows, columns = max(boxes, key=lambda box, gains=gains: gains[slice(*box[0]), slice(*box[1])].sum())
-        assert report._best_rectangle(gains) == (*rows, *columns)
+        assert scoring.best_rectangle(gains) == (*rows, *columns)
 
 
-def test_votes_for_lines(rng):
+def test_edge_heights(rng):
     dx, dy = rng.normal(0, 4, (2, 12, 16)).astype(np.float32)
-    slopes = np.tan((np.arange(360) / 720 - 0.25) * np.pi).astype(np.float32)
-    votes, expected = np.zeros((2, 360, 30), np.float32)
-    outline._vote(dx, dy, slopes, votes)
-    rise = np.abs(dy)
-    for y, x in itertools.product(range(1, 11), range(16)):
+    expected, rise = np.zeros((12, 16)), np.abs(dy)
+    for y, x in itertools.product(range(2, 10), range(16)):
         if rise[y, x] >= max(1.5, abs(dx[y, x]), rise[y - 1, x], rise[y + 1, x]):
-            own = int((np.arctan(-dx[y, x] / dy[y, x]) / np.pi + 0.25) * 720)
-            for angle in np.flatnonzero(np.abs(np.arange(360) - own) <= 14):
-                expected[angle, int(y + 8.5 + float(slopes[angle]) * (8 - x))] += min(rise[y, x], 8) / 8
-    np.testing.assert_allclose(votes, expected, atol=1e-4)
+            a, b, _ = np.polyfit([-1, 0, 1], rise[y - 1 : y + 2, x], 2)
+            expected[y, x] = y - b / (2 * a)
+    np.testing.assert_allclose(edges._edge_heights(dx, dy), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("bow", [0.0, 2e-4])
+def test_a_broken_edge_is_one_curve_and_its_gap_has_no_support(rng, bow):
+    x = np.arange(500)
+    truth = 60 + 0.1 * x + bow * (x - 250) ** 2
+    grid = 50 * np.tanh(np.arange(200)[:, None] - truth) * (abs(x - 200) > 30) + rng.normal(0, 1, (200, 500))
+    dx, dy = (cv2.Sobel(grid.astype("f4"), cv2.CV_32F, *order, scale=0.125) for order in ((1, 0), (0, 1)))
+    curves, support = edges.find_curves(dx, dy)
+    best = support.sum(1).argmax()
+    assert np.abs(np.polyval(curves[best, ::-1], x) - truth).max() < 0.4
+    assert support[best, 175:225].mean() < 0.1 and support[best, 235:].mean() > 0.95
 
 
 def test_the_best_sides_are_those_that_trying_all_gives(rng):
     x, y = np.meshgrid(np.arange(6) * 20.0, np.arange(5) * 20.0)
-    along = np.stack(
-        [x, rng.uniform(2, 20, x.shape).cumsum(1), y, rng.uniform(2, 20, x.shape).cumsum(0)]
-    ).astype("f4")
+    rails, posts = (
+        np.float32([places, 0 * x, rng.uniform(2, 20, x.shape).cumsum(axis), *rng.random((2, 5, 6))])
+        for places, axis in ((x, 1), (y, 0))
+    )
     best, sides = np.zeros((5, 5), np.float32), np.zeros((5, 5, 2), np.int64)
-    outline._best_sides(along, np.zeros(5), np.zeros(6), 30.0, best, sides)
+    outline._best_sides(rails, posts, 30.0, best, sides)
+
+    def worth(start, end):
+        length, _, held = (end - start)[:3]
+        excess = held - thresholds.CHANCE_SUPPORT * length
+        if length < 30 or held < thresholds.WEAKEST_SIDE * length:
+            return -np.inf
+        return excess * (1 - thresholds.OVERRUN_COST * (start[3] + end[4]) / 2) if excess > 0 else excess
+
     expected = np.zeros((5, 5))
     for (top, bottom), (left, right) in itertools.product(
         *(itertools.combinations(range(n), 2) for n in (5, 6))
     ):
-        rails = [along[:2, rail, right] - along[:2, rail, left] for rail in (top, bottom)]
-        posts = [along[2:, bottom, post] - along[2:, top, post] for post in (left, right)]
-        if all(length > 30 and held > 0.3 * length for length, held in rails + posts):
-            score = sum(held - 0.63 * length for length, held in rails + posts)
-            expected[top, bottom] = max(expected[top, bottom], score)
+        score = sum(worth(rails[:, rail, left], rails[:, rail, right]) for rail in (top, bottom))
+        score += sum(worth(posts[:, top, post], posts[:, bottom, post]) for post in (left, right))
+        expected[top, bottom] = max(expected[top, bottom], score)
     assert expected.max() > 0
     np.testing.assert_allclose(best, expected, atol=1e-3)
 
 
-def test_an_outline_is_traced_to_a_fraction_of_a_pixel(rng):
+@pytest.mark.parametrize("grout", [90, 30], ids=["plain", "tiled"])
+def test_an_outline_is_traced_to_a_fraction_of_a_pixel(rng, grout):
     corners = np.array([(80.3, 60.8), (420.6, 41.2), (441.1, 300.4), (70.7, 322.9)])
     fine = np.full((4 * 380, 4 * 500), 90, np.uint8)
+    fine[np.arange(4 * 380) % 140 < 10] = fine[:, np.arange(4 * 500) % 140 < 10] = grout
     cv2.fillConvexPoly(fine, np.rint(4 * corners + 1.5).astype(np.int32), 150)
     grid = cv2.resize(fine, (500, 380), interpolation=cv2.INTER_AREA) + rng.normal(0, 2, (380, 500))
-    assert np.abs(outline.find_outlines(grid.astype(np.float32), 3)[0] - corners).max() < 0.5
+    assert np.abs(outline.find_outlines(grid.astype(np.float32), 3)[0].corners - corners).max() < (
+        0.5 if grout == 90 else 1
+    )
     assert outline.find_outlines(np.zeros((380, 500), np.float32), 3) == []

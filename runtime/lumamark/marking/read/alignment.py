@@ -10,7 +10,7 @@ from lumamark.jit import fast_kernel
 from lumamark.marking.format.tile import TILE, Carrier
 from lumamark.pixels.plane import affine, apply
 
-_BLOCK = 32
+BLOCK = 32
 _OVERSAMPLING = 2
 
 
@@ -22,7 +22,6 @@ class Freedom(enum.Enum):
     SIMILARITY = enum.auto()
     STRETCH = enum.auto()
     AFFINE = enum.auto()
-    PERSPECTIVE = enum.auto()
 
 
 def _moves(freedom: Freedom) -> np.ndarray:
@@ -35,9 +34,19 @@ def _moves(freedom: Freedom) -> np.ndarray:
         Freedom.SIMILARITY: [unit[0, 0] + unit[1, 1], unit[0, 1] - unit[1, 0]],
         Freedom.STRETCH: linear[:2],
         Freedom.AFFINE: linear,
-        Freedom.PERSPECTIVE: [*linear, unit[2, 0], unit[2, 1]],
     }
     return np.array([unit[0, 2], unit[1, 2], *extra[freedom]])
+
+
+def in_blocks(estimate: np.ndarray) -> np.ndarray:
+    """Pad a view with zeros to whole blocks, [rows, BLOCK, columns, BLOCK]."""
+    padded = np.pad(estimate, [(0, -side % BLOCK) for side in estimate.shape])
+    return padded.reshape(len(padded) // BLOCK, BLOCK, -1, BLOCK)
+
+
+def block_centres(counts: tuple[int, ...]) -> np.ndarray:
+    """Return the (x, y) centres of so many rows and columns of blocks, [blocks, 2]."""
+    return (np.indices(counts)[::-1].reshape(2, -1).T + 0.5) * BLOCK - 0.5
 
 
 class Fit:
@@ -48,18 +57,17 @@ class Fit:
         to_tile = np.linalg.inv(to_view)
         # [PILOTS, 2], in radians a view pixel
         self._rates = (2 * np.pi / TILE * carrier.pilot_bins @ to_tile[:2, :2]).astype(np.float32)
-        rows, columns = (-(-side // _BLOCK) for side in estimate.shape)
-        padded = np.zeros((rows * _BLOCK, columns * _BLOCK), np.float32)
-        padded[: estimate.shape[0], : estimate.shape[1]] = estimate
+        padded = in_blocks(estimate)
+        rows, _, columns, _ = padded.shape
 
-        within = np.arange(_BLOCK) - (_BLOCK - 1) / 2
+        within = np.arange(BLOCK) - (BLOCK - 1) / 2
         waves = np.ascontiguousarray(np.exp(-1j * within[:, None] * self._rates.T[:, None]), np.complex64)
-        along_x = (padded.reshape(-1, _BLOCK) @ waves[0].view(np.float32)).view(np.complex64)
-        along_x = along_x.reshape(rows, _BLOCK, columns, -1)
+        along_x = (padded.reshape(-1, BLOCK) @ waves[0].view(np.float32)).view(np.complex64)
+        along_x = along_x.reshape(rows, BLOCK, columns, -1)
         along_x *= waves[1][:, None]
         sums = along_x.sum(1)
 
-        centres = (np.mgrid[:rows, :columns][::-1].reshape(2, -1).T + 0.5) * _BLOCK - 0.5
+        centres = block_centres((rows, columns))
         expected = (2 * np.pi / TILE * apply(to_tile, centres) @ carrier.pilot_bins.T) % (2 * np.pi)
         phasors = sums.reshape(len(centres), -1) * carrier.pilots.conj()  # [blocks, PILOTS]
         self._sizes = np.abs(phasors)
@@ -75,15 +83,12 @@ class Fit:
         moves = _moves(freedom)
         points = np.column_stack([self._places, np.ones(len(self._places))])
         moved = np.einsum("mij,bj->bmi", moves, points)
-        flow = (moved[..., :2] - moved[..., 2:] * self._places[:, None]) * self._half_side
+        flow = moved[..., :2] * self._half_side
         flow = np.ascontiguousarray(flow.transpose(1, 0, 2), np.float32)  # [moves, blocks, 2] in view pixels
 
         # Slow pilots pull from further off, but alone they are noisy, so a start with them must prove better.
         fits = []
-        for schedule in (
-            (np.pi,),
-            (0.55, 0.9, 1.4, np.pi) if freedom is Freedom.PERSPECTIVE else (0.8, np.pi),
-        ):
+        for schedule in ((np.pi,), (0.8, np.pi)):
             amounts = np.zeros(len(moves), np.float32)
             for fastest in schedule:
                 amounts = self._climb(flow, amounts, fastest)

@@ -6,24 +6,26 @@ import enum
 import itertools
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from lumamark.marking.format.tile import TILE, Carrier
-from lumamark.marking.read.scoring import best_peaks, sum_polar, sum_separable, top_scores
+from lumamark.marking.read.scoring import best_of_shapes, best_peaks, sum_polar, sum_separable, top_scores
 from lumamark.marking.read.spectrum import Spectrum
 from lumamark.marking.read.thresholds import (
     PILOT_CAP,
     SCALE_REACH,
-    SHEAR_REACH,
     SKEW_REACH,
     STRETCH_REACH,
+    TURNED_STRETCH_REACH,
     UNTURNED_PRIOR,
 )
 from lumamark.pixels.plane import affine
 
 _STEP_PIXELS = 2.0  # one step of the search moves the view's far side by this much
-_REPEAT_RANGE = (0.6, 1.7)  # of the tile's sides in a view
+_WINDOW_STEP_PIXELS = 2.8
 # Quarter turns and mirroring, up to a half turn.
 _POSES = np.array([[[1, 0], [0, 1]], [[-1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1], [1, 0]]])
 
@@ -34,7 +36,8 @@ class Family(enum.Enum):
     UPRIGHT = 15.5  # scale, with quarter turns and mirroring
     TURNED = 21.0  # scale and any angle
     STRETCHED = 20.5  # upright, with two scales
-    SKEWED = 25.0  # any affine map
+    SKEWED = 25.0  # stretched and turned, or any affine map of a window
+    FRAMED = 16.0  # upright, with two scales that keep the area, as if the view showed the whole picture
 
 
 @dataclass(frozen=True)
@@ -49,26 +52,31 @@ class Candidate:
         return self.score**2 / 2 - self.family.value
 
 
-class _PolarScores:
-    """The pilots' summed power at every scale and angle, for each shape of tile: [shapes, scales, angles].
+class _Polar:
+    """The log-polar spectrum, and where each pilot lies on it for each shape of tile.
 
     Shapes are 2x2 stretches, each also mirrored. On the log-polar spectrum, scaling and turning are shifts.
     """
 
     def __init__(self, spectrum: Spectrum, carrier: Carrier, step: float, shapes: np.ndarray) -> None:
         self._step, self._reach = step, round(SCALE_REACH / step)
+        self.scales = 2 * self._reach + 1
         self.angles = 2 * round(math.pi / step / 2)  # over a half turn
         self._shapes = np.concatenate([shapes, shapes * (-1, 1)])
         pilots = carrier.pilot_bins / TILE @ self._shapes.transpose(0, 2, 1)  # [shapes, PILOTS, 2]
         log_radii = np.log(np.hypot(pilots[..., 0], pilots[..., 1]))
-        radius_offsets = np.rint((log_radii - log_radii.min()) / step).astype(np.int64)
+        self.radius_offsets = np.rint((log_radii - log_radii.min()) / step).astype(np.int64)
         half_turns = np.arctan2(pilots[..., 1], pilots[..., 0]) / math.pi + 0.5
-        angle_offsets = np.rint(half_turns * self.angles).astype(np.int64) % self.angles
+        self.angle_offsets = np.rint(half_turns * self.angles).astype(np.int64) % self.angles
 
-        steps = np.arange(-self._reach, radius_offsets.max() + self._reach + 1)
-        polar = spectrum.polar_peaks(np.exp(log_radii.min() + step * steps), self.angles)
-        self.scores = np.zeros((len(self._shapes), 2 * self._reach + 1, self.angles), np.float32)
-        sum_polar(polar, radius_offsets, angle_offsets, self.scores)
+        steps = np.arange(-self._reach, self.radius_offsets.max() + self._reach + 1)
+        self.peaks = spectrum.polar_peaks(np.exp(log_radii.min() + step * steps), self.angles)
+
+    def scores(self) -> np.ndarray:
+        """Return the pilots' summed power, [shapes, scales, angles]."""
+        scores = np.zeros((len(self._shapes), self.scales, self.angles), np.float32)
+        sum_polar(self.peaks, self.radius_offsets, self.angle_offsets, scores)
+        return scores
 
     def maps(self, shape: np.ndarray, scale: np.ndarray, angle: np.ndarray) -> np.ndarray:
         """Return the maps of the pilots' frequencies, [N, 2, 2], that these indices stand for."""
@@ -80,59 +88,55 @@ class _PolarScores:
 
 def turned(spectrum: Spectrum, carrier: Carrier) -> Candidate:
     """Search scale, angle and mirroring. Upright copies are the common ones, so they need less evidence."""
-    polar = _PolarScores(spectrum, carrier, _STEP_PIXELS / spectrum.side, np.eye(2)[None])
+    polar = _Polar(spectrum, carrier, _STEP_PIXELS / spectrum.side, np.eye(2)[None])
+    scores = polar.scores()
     quarter_turn = polar.angles // 2
-    upright_scores = polar.scores[..., ::quarter_turn].transpose(0, 2, 1).reshape(4, 1, -1)
+    upright_scores = scores[..., ::quarter_turn].transpose(0, 2, 1).reshape(4, 1, -1)
     pose, _, scale = best_peaks(np.ascontiguousarray(upright_scores), 8).T
     upright = _confirm(
         spectrum, carrier, polar.maps(pose // 2, scale, pose % 2 * quarter_turn), Family.UPRIGHT
     )
-    free = _confirm(spectrum, carrier, polar.maps(*best_peaks(polar.scores, 20).T), Family.TURNED)
+    free = _confirm(spectrum, carrier, polar.maps(*best_peaks(scores, 20).T), Family.TURNED)
     return max(upright, free, key=lambda candidate: candidate.evidence)
 
 
 def skewed(spectrum: Spectrum, carrier: Carrier) -> Candidate:
     """Search for a picture that was stretched and then turned."""
     step = 1.5 * _STEP_PIXELS / spectrum.side
-    stretches = np.exp(np.arange(-SKEW_REACH, SKEW_REACH, 2 * step)[:, None] * (0.5, -0.5))
-    return _best_shape(spectrum, carrier, step, stretches[..., None] * np.eye(2))
+    stretches = np.exp(
+        np.arange(-TURNED_STRETCH_REACH, TURNED_STRETCH_REACH, 2 * step)[:, None] * (0.5, -0.5)
+    )
+    polar = _Polar(spectrum, carrier, step, stretches[..., None] * np.eye(2))
+    return _confirm(spectrum, carrier, polar.maps(*best_peaks(polar.scores(), 32).T), Family.SKEWED)
 
 
-def sheared(spectrum: Spectrum, carrier: Carrier) -> Candidate:
-    """Search for a slight stretch in any direction, as perspective gives to a part of a picture."""
-    step = 2 * _STEP_PIXELS / spectrum.side
-    amounts = step * np.arange(-(SHEAR_REACH // step), SHEAR_REACH // step + 1)
-    pairs = (pair for pair in itertools.product(amounts, amounts) if math.hypot(*pair) <= SHEAR_REACH)
-    return _best_shape(spectrum, carrier, step, np.array([[[1 + a, b], [b, 1 - a]] for a, b in pairs]))
+def any_affine(spectrum: Spectrum, carrier: Carrier) -> Candidate:
+    """Search every affine map, which only a small window can afford."""
+    step = _WINDOW_STEP_PIXELS / spectrum.side
+    polar = _Polar(spectrum, carrier, step, _stretches(round(SKEW_REACH / 2 / step), step))
+    # [first radius, two half turns, scales], so that each pilot adds one unbroken run to a shape's scores
+    levels = np.rint(32 * np.tile(polar.peaks, 2)).astype(np.int16)
+    slabs = np.ascontiguousarray(sliding_window_view(levels, polar.scales, axis=0))
+    starts = (polar.radius_offsets * 2 * polar.angles + polar.angle_offsets) * polar.scales
+    tops, places = best_of_shapes(slabs.ravel(), starts, polar.angles * polar.scales)
+    shapes = np.argsort(-tops, kind="stable")[:16]
+    angle, scale = np.divmod(places[shapes], polar.scales)
+    return _confirm(spectrum, carrier, polar.maps(shapes, scale, angle), Family.SKEWED)
 
 
-def _best_shape(spectrum: Spectrum, carrier: Carrier, step: float, shapes: np.ndarray) -> Candidate:
-    polar = _PolarScores(spectrum, carrier, step, shapes)
-    return _confirm(spectrum, carrier, polar.maps(*best_peaks(polar.scores, 32).T), Family.SKEWED)
+@lru_cache(maxsize=8)
+def _stretches(reach: int, step: float) -> np.ndarray:
+    """Return stretches that keep the area, in every direction and by up to `reach` steps, [N, 2, 2]."""
+    pairs = itertools.product(range(-reach, reach + 1), repeat=2)
+    amounts = [(step * a, step * b) for a, b in pairs if math.hypot(a, b) <= reach]
+    return np.array([math.hypot(1, a, b) * np.eye(2) + [[a, b], [b, -a]] for a, b in amounts])
 
 
-def repeating(spectrum: Spectrum, carrier: Carrier) -> Candidate:
-    """Find any affine map of a strong mark from the two shifts at which the view repeats itself."""
-    reach = round(_REPEAT_RANGE[1] * TILE)
-    likeness = spectrum.autocorrelation(reach)
-    lengths = np.hypot(*np.ogrid[: reach + 1, -reach : reach + 1]) / TILE
-    plausible = likeness * ((lengths > _REPEAT_RANGE[0]) & (lengths < _REPEAT_RANGE[1] - 0.02))
-    whole = np.concatenate([likeness[1:2, ::-1], likeness])  # with the row of y = -1, by symmetry
-    shifts = [
-        (
-            x - reach + _top_of_parabola(*whole[y + 1, x - 1 : x + 2]),
-            y + _top_of_parabola(*whole[y : y + 3, x]),
-        )
-        for _, y, x in best_peaks(plausible[None], 7)
-    ]
-    bases = [np.array(pair).T / TILE for pair in itertools.combinations(shifts, 2)]
-    square_enough = [basis for basis in bases if np.linalg.cond(basis) < 2][:6]
-    maps = [np.linalg.inv(basis @ pose).T for basis in square_enough for pose in _POSES]
-    return _confirm(spectrum, carrier, np.array(maps), Family.SKEWED)
+def stretched(spectrum: Spectrum, carrier: Carrier, *, framed: bool = False) -> Candidate:
+    """Search separate horizontal and vertical scales, with quarter turns and mirroring.
 
-
-def stretched(spectrum: Spectrum, carrier: Carrier) -> Candidate:
-    """Search separate horizontal and vertical scales, with quarter turns and mirroring."""
+    A `framed` view probably shows one whole picture, so scales that keep its area need less evidence.
+    """
     step = _STEP_PIXELS / spectrum.side
     scales = np.exp(np.arange(-STRETCH_REACH, STRETCH_REACH, step))
     pilots = carrier.pilot_bins @ _POSES.transpose(0, 2, 1) / TILE  # [poses, PILOTS, 2]
@@ -142,9 +146,17 @@ def stretched(spectrum: Spectrum, carrier: Carrier) -> Candidate:
     columns, rows = places[..., 0].clip(0, width - 1), places[..., 1].clip(0, height - 1)
     scores = np.zeros((len(_POSES), len(scales), len(scales)), np.float32)
     sum_separable(spectrum.peaks, rows.astype(np.uint32), columns.astype(np.uint32), scores)
-    pose, row, column = best_peaks(scores, 20).T
-    maps = np.stack([scales[column], scales[row]], 1)[..., None] * _POSES[pose]
-    return _confirm(spectrum, carrier, maps, Family.STRETCHED)
+
+    def best(among: np.ndarray, count: int, family: Family) -> Candidate:
+        pose, row, column = best_peaks(among, count).T
+        return _confirm(
+            spectrum, carrier, np.stack([scales[column], scales[row]], 1)[..., None] * _POSES[pose], family
+        )
+
+    found = [best(scores, 20, Family.STRETCHED)]
+    if framed:
+        found.append(best(scores * (np.abs(np.log(scales[:, None] * scales)) < 2 * step), 8, Family.FRAMED))
+    return max(found, key=lambda candidate: candidate.evidence)
 
 
 def pilot_score(spectrum: np.ndarray, carrier: Carrier) -> float:

@@ -42,13 +42,20 @@ class Decoded(NamedTuple):
     margin_db: float
 
 
+class Lead(NamedTuple):
+    """The best guess that a search followed up."""
+
+    evidence: float = -math.inf
+    zoom: float = 1.0  # picture pixels to each of the tile's
+
+
 class Checks:
     """One verdict's allowance of tag checks and its trace, shared by every key and guess that it tries."""
 
     def __init__(self, checker: Checker = check_tag, trace: Trace | None = None) -> None:
         self._checker, self.trace = checker, trace or Trace()
         self._refuted: set[tuple[Key, bytes, bytes]] = set()
-        self.spent = 0
+        self.spent, self.lead = 0, Lead()
         # Set for a frame of a run: adds what earlier frames saw to a guess's soft bits, if they agree.
         self.with_earlier: Callable[[np.ndarray, Key], np.ndarray | None] | None = None
 

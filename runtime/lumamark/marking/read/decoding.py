@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
+from lumamark.marking.bend import Bend
+from lumamark.marking.format.grid import scaled
 from lumamark.marking.format.tile import Carrier
 from lumamark.marking.read import thresholds
-from lumamark.marking.read.alignment import Fit, Freedom, fold, fold_aligned
+from lumamark.marking.read.alignment import BLOCK, Fit, Freedom, block_centres, fold, fold_aligned
+from lumamark.marking.read.bands import soft_bits
 from lumamark.marking.read.candidates import Candidate, Family, pilot_score
-from lumamark.marking.read.checks import Checks, Decoded
+from lumamark.marking.read.checks import Checks, Decoded, Lead
+from lumamark.marking.read.growth import Surface, grow
 from lumamark.marking.read.views import View, Views
-from lumamark.pixels.plane import apply, corners_of, stretch_of, translation
+from lumamark.pixels.plane import affine, apply, corners_of, stretch_of
 
 _MAX_REDRAWN_PIXELS = 1_000_000
+_MARGIN = 24  # around the centres of a surface's blocks
 
 _FREEDOM = {
     Family.UPRIGHT: Freedom.SCALE,
     Family.TURNED: Freedom.SIMILARITY,
     Family.STRETCHED: Freedom.STRETCH,
+    Family.FRAMED: Freedom.STRETCH,
     Family.SKEWED: Freedom.AFFINE,
 }
 
@@ -34,11 +42,7 @@ class Guess(NamedTuple):
 
     def note(self, checks: Checks, views: Views) -> None:
         """Enter it in the trace."""
-        linear = (
-            stretch_of(self.view.to_picture, corners_of(self.view.shape).mean(0))
-            @ self.candidate.to_view[:2, :2]
-        )
-        checks.note(self.candidate.evidence, linear / views.nominal_zoom)
+        checks.note(self.candidate.evidence, _linear(self.view, self.candidate.to_view) / views.nominal_zoom)
 
 
 class Reading(NamedTuple):
@@ -71,7 +75,7 @@ def _read_folded(
 ) -> Reading | None:
     score = pilot_score(spectrum, carrier)
     checks.note(max(score, 0) ** 2 / 2)
-    decoded = score >= thresholds.ALIGNED_SCORE and checks.decode(carrier.soft_bits(spectrum), carrier.key)
+    decoded = score >= thresholds.ALIGNED_SCORE and checks.decode(soft_bits(spectrum, carrier), carrier.key)
     return Reading(decoded, carrier, view, to_view) if decoded else None
 
 
@@ -79,60 +83,79 @@ def read_at_once(guess: Guess, checks: Checks) -> Reading | None:
     """Refine a candidate and read it, spending little time and few tag checks."""
     view, candidate, carrier = guess
     to_view, _ = Fit(view.estimate, candidate.to_view, carrier).refined(_FREEDOM[candidate.family])
-    return _read(view, to_view, carrier, checks, thorough=False)
-
-
-def read_patiently(guess: Guess, checks: Checks, views: Views) -> Reading | None:
-    """Read a candidate with long lists, then allowing for perspective, then from a freshly filtered view."""
-    view, candidate, carrier = guess
-    fit = Fit(view.estimate, candidate.to_view, carrier)
-    to_view, score = fit.refined(_FREEDOM[candidate.family])
-    convincing = (
-        max(candidate.evidence, score**2 / 2 - candidate.family.value) > thresholds.CONVINCING_EVIDENCE
-    )
-    bent, bent_score = fit.refined(Freedom.PERSPECTIVE)
-    is_bent = bent_score**2 > score**2 + thresholds.BENT_GAIN
-    if is_bent:
-        to_view, score = bent, bent_score
-    reading = _read(view, to_view, carrier, checks, thorough=convincing and not is_bent)
-    if reading or not (convincing or is_bent):
-        return reading
-
-    # The filter does best at the tile's own size, and each straightening lets the fit reach further.
-    for _ in range(3):
-        redrawn = _redraw(view, to_view, views)
-        if redrawn is None:
-            return None
-        (view, to_view), new_score = redrawn, score
-        if is_bent:
-            to_view, new_score = Fit(view.estimate, to_view, carrier).refined(Freedom.PERSPECTIVE)
-        improving = new_score > score + thresholds.REDRAW_GAIN
-        reading = _read(view, to_view, carrier, checks, thorough=convincing and not improving)
-        if reading or not improving:
-            return reading
-        score = new_score
-    return None
-
-
-def _read(
-    view: View, to_view: np.ndarray, carrier: Carrier, checks: Checks, thorough: bool
-) -> Reading | None:
-    decoded = checks.decode(carrier.soft_bits(fold(view.estimate, to_view)), carrier.key, thorough)
+    decoded = checks.decode(soft_bits(fold(view.estimate, to_view), carrier), carrier.key, thorough=False)
     return Reading(decoded, carrier, view, to_view) if decoded else None
 
 
-def _redraw(view: View, to_view: np.ndarray, views: Views) -> tuple[View, np.ndarray] | None:
-    """Return the same part of the picture with the tile at its own size and shape, and the tile's map into it."""
-    # The tile keeps its angle, so that the new view is no larger than it need be.
-    to_tile = np.linalg.inv(to_view)
-    left, _, right = np.linalg.svd(stretch_of(to_tile, corners_of(view.shape).mean(0)))
-    turn = np.eye(3)
-    turn[:2, :2] = (left @ right).T
-    corners = apply(turn @ to_tile, corners_of(view.shape))
-    width, height = np.ptp(corners, axis=0)
-    if not (min(width, height) >= thresholds.MIN_VIEW_SIDE and width * height <= _MAX_REDRAWN_PIXELS):
+def read_patiently(guess: Guess, checks: Checks, views: Views) -> Reading | None:
+    """Read a candidate with long lists, then follow it over a tilted or curled print, and straighten that."""
+    view, candidate, carrier = guess
+    chances, patch, surface = candidate.family.value, corners_of(view.shape), None
+    to_view, score = Fit(view.estimate, candidate.to_view, carrier).refined(_FREEDOM[candidate.family])
+    # Any key's tile fills every bin, so another fleet's passes for this one until its neighbours are the noise.
+    spectrum = fold(view.estimate, to_view)
+    if pilot_score(spectrum, carrier) < thresholds.FOLDED_SCORE:
         return None
-    guess = translation(-0.5 - corners.min(0)) @ turn
-    return views.warped(
-        view.to_picture @ to_view @ np.linalg.inv(guess), (round(height), round(width))
-    ), guess
+    evidence = max(candidate.evidence, score**2 / 2 - chances)
+    if view.whole:
+        to_whole = np.linalg.inv(view.whole.to_picture) @ view.to_picture
+        view, to_view, patch = view.whole, to_whole @ to_view, apply(to_whole, patch)
+    elif evidence > thresholds.CONVINCING_EVIDENCE:
+        if reading := _follow_up(guess, spectrum, to_view, checks):
+            return reading
+        in_view = block_centres(scaled(view.shape, BLOCK))
+        surface = Surface(in_view, apply(np.linalg.inv(to_view), in_view), False, score**2 / 2)
+
+    # The filter does best at the tile's own size, and each straightening lets the map reach further.
+    bar = surface.gain + thresholds.BENT_GAIN if surface else chances + thresholds.GROWN_EVIDENCE
+    for _ in range(thresholds.REDRAWS):
+        grown = grow(view.estimate, to_view, patch, carrier)
+        if grown and grown.gain > bar:
+            surface, bar = grown, grown.gain * thresholds.REDRAW_GAIN
+        redrawn = surface and _redraw(view, surface, views)
+        if not redrawn:
+            return None
+        (view, to_view), patch = redrawn, corners_of(redrawn[0].shape)
+        reading = _follow_up(guess._replace(view=view), fold(view.estimate, to_view), to_view, checks)
+        if reading or surface is not grown:
+            return reading
+        surface = None
+    return None
+
+
+def _follow_up(guess: Guess, spectrum: np.ndarray, to_view: np.ndarray, checks: Checks) -> Reading | None:
+    """Read a refined guess with long lists, and remember it in case nothing reads."""
+    view, candidate, carrier = guess
+    evidence = max(pilot_score(spectrum, carrier), 0) ** 2 / 2 - candidate.family.value
+    checks.lead = max(checks.lead, Lead(evidence, math.sqrt(abs(np.linalg.det(_linear(view, to_view))))))
+    decoded = checks.decode(soft_bits(spectrum, carrier), carrier.key)
+    return Reading(decoded, carrier, view, to_view) if decoded else None
+
+
+def _linear(view: View, to_view: np.ndarray) -> np.ndarray:
+    """Return how an affine map turns and stretches the tile in the picture, at the view's middle."""
+    return stretch_of(view.to_picture, corners_of(view.shape).mean(0)) @ to_view[:2, :2]
+
+
+def _redraw(view: View, surface: Surface, views: Views) -> tuple[View, np.ndarray] | None:
+    """Return a view of the surface alone, flat and with the tile at its own size, and the tile's map into it."""
+    in_picture = view.locate(surface.in_view)
+    # Quarter turns and mirroring are kept, so that the view's top left corner is the copy's.
+    linear = np.linalg.lstsq(surface.on_plane - surface.on_plane.mean(0), in_picture, rcond=None)[0].T
+    is_upright = abs(linear[0, 0] * linear[1, 1]) >= abs(linear[0, 1] * linear[1, 0])
+    pose = np.sign(linear) * np.eye(2)[:: 1 if is_upright else -1]
+    places = surface.on_plane @ pose.T
+    width, height = np.ptp(places, axis=0) + 2 * _MARGIN
+    if min(width, height) < 2 * BLOCK or width * height > _MAX_REDRAWN_PIXELS:
+        return None
+    to_view = affine(pose, np.rint(_MARGIN - places.min(0)))
+    places = apply(to_view, surface.on_plane)
+    to_picture = cv2.findHomography(places, in_picture)[0]
+    shape = round(height), round(width)
+    if to_picture is None or (corners_of(shape) @ to_picture[2, :2]).min() < -0.8:  # near the horizon
+        return None
+    flat = apply(np.linalg.inv(to_picture), in_picture)
+    bend = Bend.between(places, flat, _MARGIN) if surface.is_bent or view.bend else None
+    redrawn = views.warped(to_picture, shape, bend)
+    redrawn.is_redrawn = True
+    return redrawn, to_view

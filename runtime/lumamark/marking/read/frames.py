@@ -15,7 +15,12 @@ from lumamark.marking.read.checks import Checker, Checks, check_tag, usable
 from lumamark.marking.read.pooling import BitPool, PicturePool
 from lumamark.marking.read.reader import Reader
 from lumamark.marking.read.report import mapped, presence
-from lumamark.marking.read.thresholds import OWN_AGREEMENT, STRANGER_AGREEMENT
+from lumamark.marking.read.thresholds import (
+    GLIMPSE_EVIDENCE,
+    MEMORY_FRAMES,
+    OWN_AGREEMENT,
+    STRANGER_AGREEMENT,
+)
 from lumamark.marking.read.tracking import Stack
 from lumamark.marking.read.views import Views, stand_in
 from lumamark.marking.result import Result, Trace
@@ -111,6 +116,7 @@ class StreamReader:
         """Forget all frames."""
         self._pictures = PicturePool(self._reader.filter, self._search)
         self._bits, self._stack = BitPool(), Stack()
+        self._is_glimpsed = False  # whether the last frame that was searched alone seemed to hold a mark
 
     def views(self, frame: np.ndarray) -> Views:
         depth = self._bit_depth
@@ -126,12 +132,15 @@ class StreamReader:
         if self._pictures.shape != views.shape:
             self.reset()
         plan, checks = schedule(self._pictures.frames + 1, self._search), Checks(self._checker, self._trace)
-        result = Result()
+        if schedule is recorded and self._is_glimpsed and self._pictures.frames < MEMORY_FRAMES:
+            plan = plan._replace(alone=self._search)  # a mark that moves adds up only as soft bits
+        result, hint = Result(), None
         if plan.alone:
             self._bits.next_frame()
             checks.with_earlier = self._bits.with_earlier
-            result = self._reader.read_views(views, plan.alone, checks)
-            checks.with_earlier = None
+            result = self._reader.read_picture(views, plan.alone, checks)
+            checks.with_earlier, hint = None, result.hint
+            self._is_glimpsed = checks.lead.evidence > GLIMPSE_EVIDENCE
         if not result:
             self._pictures.pool(views)
             if schedule is live:
@@ -142,7 +151,7 @@ class StreamReader:
                 result = Result()
                 if own < STRANGER_AGREEMENT:
                     self.reset()
-        return self._conclude(result, checks)
+        return self._conclude(result or Result(hint=hint), checks)
 
     def _read_pools(self, plan: Plan, checks: Checks) -> Result:
         if plan.steady:

@@ -15,6 +15,7 @@ from lumamark.marking.read.checks import Checks
 from lumamark.marking.read.coarse import coarse_table, guess_coarse
 from lumamark.marking.read.collage import find_all
 from lumamark.marking.read.decoding import read_aligned
+from lumamark.marking.read.hints import hint_for
 from lumamark.marking.read.report import tile_result, whole_picture_result
 from lumamark.marking.read.search import Search
 from lumamark.marking.read.thresholds import SEEN_COARSE_EVIDENCE
@@ -37,7 +38,15 @@ class Reader:
 
     def read(self, luma: Luma, search: str, checks: Checks) -> Result:
         """Return the strongest mark, with the search's trace."""
-        return self.read_views(self.views(luma), search, checks)
+        return self.read_picture(self.views(luma), search, checks)
+
+    def read_picture(self, views: Views, search: str, checks: Checks) -> Result:
+        """Search one picture, and say why if a full search reads nothing."""
+        result = self.read_views(views, search, checks)
+        if result or search != "full":
+            return result
+        checks.trace.hint = hint_for(views, checks.lead)
+        return replace(result, hint=checks.trace.hint)
 
     @one_blas_thread
     def read_views(self, views: Views, search: str, checks: Checks) -> Result:
@@ -68,7 +77,7 @@ class Reader:
         results = [
             replace(tile_result(reading, views, corners), trace=checks.trace) for reading, corners in found
         ]
-        return results or list(filter(None, [self.read_views(views, "full", checks)]))
+        return results or list(filter(None, [self.read_picture(views, "full", checks)]))
 
     def _read_coarse(self, views: Views, checks: Checks) -> Result:
         checks.trace.begin("coarse layer")

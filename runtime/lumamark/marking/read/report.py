@@ -9,18 +9,19 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from lumamark.jit import fast_kernel
 from lumamark.marking.format.grid import working_shape
 from lumamark.marking.format.payload import code_signs
 from lumamark.marking.format.tile import Carrier
 from lumamark.marking.read.alignment import fold
+from lumamark.marking.read.bands import soft_bits
 from lumamark.marking.read.checks import Decoded, agreement
 from lumamark.marking.read.coarse import coarse_table, guess_coarse
 from lumamark.marking.read.decoding import Reading
+from lumamark.marking.read.scoring import best_rectangle
 from lumamark.marking.read.views import View, Views
 from lumamark.marking.result import Geometry, Region, Result
 from lumamark.pixels.luma import Shape
-from lumamark.pixels.plane import affine, apply, corners_of, stretch_of
+from lumamark.pixels.plane import affine, apply, corners_of, stretch_of, translation
 
 _CELL = 8
 
@@ -28,21 +29,25 @@ _CELL = 8
 def tile_result(reading: Reading, views: Views, corners: np.ndarray | None = None) -> Result:
     """Describe a reading of the tile, whose marked area has these corners in the picture.
 
-    By default that is the reading's view, unless the view is far larger than a stamped picture.
+    By default that is the reading's view, unless it was redrawn or is far larger than a stamped picture.
     """
     view = reading.view
     if corners is None:
         pixel = abs(np.linalg.det(stretch_of(np.linalg.inv(reading.to_view), corners_of(view.shape).mean(0))))
         is_large = view.estimate.size * pixel > 1.3 * np.prod(views.shape) / views.nominal_zoom**2
         corners = (
-            marked_corners(reading, view) if is_large else apply(view.to_picture, corners_of(view.shape))
+            marked_corners(reading, view)
+            if is_large or view.is_redrawn
+            else view.locate(corners_of(view.shape))
         )
     to_picture = view.to_picture @ reading.to_view
     places = apply(np.linalg.inv(to_picture), np.vstack([corners, corners.mean(0)]))
     *at_corners, linear = (stretch_of(to_picture, place) for place in places)
     sizes = [math.sqrt(abs(np.linalg.det(stretch))) for stretch in at_corners]
     geometry = geometry_of(linear / views.nominal_zoom, max(sizes) / min(sizes) - 1)
-    return _result(reading.decoded, geometry, _region((corners + 0.5).clip(0, views.shape[::-1])), to_picture)
+    region = _region((corners + 0.5).clip(0, views.shape[::-1]))
+    result = _result(reading.decoded, geometry, region, to_picture)
+    return replace(result, bend=view.bend.before(reading.to_view)) if view.bend else result
 
 
 def whole_picture_result(decoded: Decoded, pose: np.ndarray, shape: Shape) -> Result:
@@ -68,13 +73,19 @@ def presence(result: Result, views: Views, carriers: Sequence[Carrier]) -> float
     carrier = next(carrier for carrier in carriers if carrier.key.id == result.key_id)
     if result.whole:
         grid = views.grid(views.working_zoom)
-        soft_bits = guess_coarse(carrier.coarse, coarse_table(grid), grid).soft_bits
+        bits = guess_coarse(carrier.coarse, coarse_table(grid), grid).soft_bits
+    elif result.bend:
+        corners = apply(np.linalg.inv(result.homography), np.array(result.region))
+        to_view = translation(-corners.min(0))
+        from_view, (width, height) = np.linalg.inv(to_view), np.ptp(corners, axis=0).astype(int) + 1
+        view = views.warped(result.homography @ from_view, (height, width), result.bend.before(from_view))
+        bits = soft_bits(fold(view.estimate, to_view), carrier)
     else:
         middle = apply(np.linalg.inv(result.homography), np.mean(result.region, 0))
         zoom = math.sqrt(abs(np.linalg.det(stretch_of(result.homography, middle))))
         view = views.at_zoom(max(zoom, views.nominal_zoom / 2))
-        soft_bits = carrier.soft_bits(fold(view.estimate, np.linalg.inv(view.to_picture) @ result.homography))
-    return agreement(soft_bits, result.payload, result.tag)
+        bits = soft_bits(fold(view.estimate, np.linalg.inv(view.to_picture) @ result.homography), carrier)
+    return agreement(bits, result.payload, result.tag)
 
 
 def _result(
@@ -122,27 +133,7 @@ def marked_corners(reading: Reading, view: View) -> np.ndarray:
     for _ in range(3):
         ratio = max(float(likeness[inside].sum()), 0.0) / (float(power[inside].sum()) + 1e-20)
         floor = 0.02 * power[inside].mean()
-        top, bottom, left, right = _best_rectangle(likeness - np.float32(0.4 * ratio) * (power + floor))
+        top, bottom, left, right = best_rectangle(likeness - np.float32(0.4 * ratio) * (power + floor))
         inside = (slice(top, bottom), slice(left, right))
     corners = corners_of((bottom - top, right - left)) + 0.5 + (left, top)
-    return apply(view.to_picture, corners * np.divide(view.shape, cells)[::-1] - 0.5)
-
-
-@fast_kernel
-def _best_rectangle(gains: np.ndarray) -> tuple[int, int, int, int]:
-    """Return (top, bottom, left, right) of the rectangle with the largest sum, by Kadane's method."""
-    rows, columns = gains.shape
-    best, best_sum = (0, rows, 0, columns), 0.0
-    sums = np.empty(columns, np.float32)
-    for top in range(rows):
-        sums[:] = 0
-        for bottom in range(top, rows):
-            running, left = 0.0, 0
-            for right in range(columns):
-                sums[right] += gains[bottom, right]
-                if running < 0:
-                    running, left = 0.0, right
-                running += sums[right]
-                if running > best_sum:
-                    best, best_sum = (top, bottom + 1, left, right + 1), running
-    return best
+    return view.locate(corners * np.divide(view.shape, cells)[::-1] - 0.5)

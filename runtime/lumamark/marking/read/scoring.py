@@ -108,3 +108,44 @@ def best_peaks(scores: np.ndarray, count: int) -> np.ndarray:
                 places[rank, 0], places[rank, 1], places[rank, 2] = plane, y, x
                 found += 1
     return places[: min(found, count)]
+
+
+@fast_kernel
+def best_rectangle(gains: np.ndarray) -> tuple[int, int, int, int]:
+    """Return (top, bottom, left, right) of the rectangle with the largest sum, by Kadane's method."""
+    rows, columns = gains.shape
+    best, best_sum = (0, rows, 0, columns), 0.0
+    sums = np.empty(columns, np.float32)
+    for top in range(rows):
+        sums[:] = 0
+        for bottom in range(top, rows):
+            running, left = 0.0, 0
+            for right in range(columns):
+                sums[right] += gains[bottom, right]
+                if running < 0:
+                    running, left = 0.0, right
+                running += sums[right]
+                if running > best_sum:
+                    best, best_sum = (top, bottom + 1, left, right + 1), running
+    return best
+
+
+@fast_kernel
+def best_of_shapes(slabs: np.ndarray, starts: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of `starts`, [shapes, PILOTS], sum the int16 runs of this size. Return the top and its place."""
+    tops, places = np.empty(len(starts), np.int16), np.zeros(len(starts), np.int64)
+    total = np.empty(size, np.int16)
+    for shape in range(len(starts)):
+        total[:] = 0
+        for pilot in range(0, starts.shape[1], 4):
+            a, b = slabs[starts[shape, pilot] :], slabs[starts[shape, pilot + 1] :]
+            c, d = slabs[starts[shape, pilot + 2] :], slabs[starts[shape, pilot + 3] :]
+            for place in range(size):
+                total[place] += a[place] + b[place] + c[place] + d[place]
+        top = total[0]
+        for place in range(size):
+            top = max(top, total[place])
+        tops[shape] = top
+        while total[places[shape]] != top:
+            places[shape] += 1
+    return tops, places

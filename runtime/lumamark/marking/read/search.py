@@ -1,11 +1,14 @@
 """The order in which a reader looks for the tile: cheap stages first, and more only when they fail.
 
     luma --> view --> spectrum --> guess --> fit --> fold --> soft bits --> list decoding --> checker
-           (views)   (spectrum) (candidates)  (alignment)      (decoding)            (checks)
+           (views)   (spectrum) (candidates)  (alignment)      (bands)               (checks)
+              ^                               |
+              +---- straighten <---- grow <---+      (decoding, growth)
 
-A view is the filter network's estimate of the mark at one size, or within one outline. The pilots' power in
-its spectrum suggests scales and angles; their phases confirm one and give the shift. A fit refines that map,
-the view is folded onto one tile, and its bits are decoded. `Reader` calls this for a picture or pooled frames.
+A view is the filter network's estimate of the mark at one size, within one outline, or in a window. The
+pilots' power in its spectrum suggests scales and angles; their phases confirm one and give the shift. A fit
+refines that map, the view is folded onto one tile, and its bits are decoded. A guess that holds only in part
+of a view, since the print is tilted or curled, is grown from there. `Reader` calls this for a picture or a pool.
 """
 
 from __future__ import annotations
@@ -14,6 +17,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,10 +36,9 @@ from lumamark.marking.read.decoding import (
     read_patiently,
     with_rivals,
 )
-from lumamark.marking.read.outline import find_outlines
 from lumamark.marking.read.spectrum import Spectrum
 from lumamark.marking.read.views import View, Views
-from lumamark.pixels.plane import apply, between, corners_of, resize_matrix
+from lumamark.pixels.plane import between, corners_of
 
 Guesser = Callable[[Spectrum, Carrier], Candidate]
 
@@ -77,18 +80,16 @@ class Search:
         first = {"crop, turn, mirror": (self._pyramid(crops), candidates.turned)}
         if search == "quick":
             return {**first, "stretch": (self._pyramid((0, 1)), candidates.stretched)}
-        middles = (view.middle(thresholds.FLAT_SIDE) for view in self._pyramid((0, 1)))
+        framed = partial(candidates.stretched, framed=True)
         return {
             **first,
-            "clearest outline": (itertools.islice(outlined, 1), candidates.stretched),  # nine prints in ten
+            "clearest outline": (itertools.chain.from_iterable(itertools.islice(outlined, 1)), framed),
             "stretch": (self._pyramid(crops), candidates.stretched),
+            "windows": (self._windows(), candidates.any_affine),
+            "other outlines": (itertools.chain.from_iterable(outlined), framed),
             "inset": (self._pyramid((-1,)), candidates.turned),
-            "other outlines": (outlined, candidates.stretched),
-            "autocorrelation": (self._pyramid((0, 1, 2)), candidates.repeating),
-            "small inset": (self._pyramid((-2,)), candidates.turned),
-            "small inset, stretched": (self._pyramid((-2,)), candidates.stretched),
             "stretch and turn": (self._pyramid((0, 1, 2)), candidates.skewed),
-            "close-up": (middles, candidates.sheared),
+            "small inset": (self._pyramid((-2,)), candidates.stretched),
         }
 
     def _steps(self, stages: Iterable[tuple[Iterable[View], Guesser]]) -> Iterator[_Step | None]:
@@ -105,16 +106,24 @@ class Search:
             if fits and min(scaled(self._views.shape, zoom)) >= thresholds.MIN_VIEW_SIDE:
                 yield self._views.at_zoom(zoom)
 
-    def _outlined(self) -> Iterator[View]:
-        """Straighten what looks like a picture within the frame, to the size at which it would be stamped."""
-        grid = self._views.grid(self._views.nominal_zoom)
-        to_picture = resize_matrix((grid.shape[0], grid.shape[1]), self._views.shape)
-        for outline in find_outlines(grid, thresholds.OUTLINES):
-            corners = apply(to_picture, outline)
+    def _windows(self) -> Iterator[View]:
+        for step, count in thresholds.WINDOWS.items():
+            for view in self._pyramid((step,)):
+                yield from view.windows(thresholds.WINDOW_SIDE, count)
+
+    def _outlined(self) -> Iterator[list[View]]:
+        """Straighten what looks like a picture within the frame, to the size at which it would be stamped.
+
+        With each comes its middle, if its sides are bowed: that much of a curled print is nearly flat.
+        """
+        for corners, bows, _ in self._views.outlines():
             top, right, bottom, left = np.linalg.norm(corners - np.roll(corners, -1, 0), axis=1)
             seen = (math.ceil((left + right) / 2), math.ceil((top + bottom) / 2))
             shape = scaled(seen, nominal_zoom(seen))
-            yield self._views.warped(between(corners_of(shape), corners), shape)
+            view = self._views.warped(between(corners_of(shape), corners), shape)
+            width, height = np.where(bows > thresholds.BOWED_PIXELS, thresholds.BOWED_SHARE, 1) * shape[::-1]
+            middle = view.part(corners_of(shape).mean(0), (round(height), round(width)))
+            yield [view] if middle.shape == shape else [middle, view]
 
     def _read(self, stage: str, guesses: Iterator[Guess | None]) -> Iterator[Reading | None]:
         """Give each of a stage's guesses a quick try, and the best a patient one.
@@ -125,7 +134,10 @@ class Search:
         best: Guess | None = None
         while guess := next(guesses):
             guess.note(self._checks, self._views)
-            if guess.candidate.evidence > thresholds.QUICK_EVIDENCE:
+            if guess.view.whole:  # a part holds too few bits to read, and what lies around it soon tells
+                if guess.candidate.evidence > thresholds.LOCAL_EVIDENCE:
+                    yield read_patiently(guess, self._checks, self._views)
+            elif guess.candidate.evidence > thresholds.QUICK_EVIDENCE:
                 yield read_at_once(guess, self._checks)
                 if best is None or guess.candidate.evidence > best.candidate.evidence:
                     best = guess

@@ -70,12 +70,6 @@ class Spectrum:
             cv2.remap(self.peaks, columns, rows, cv2.INTER_LINEAR, polar[band])
         return polar
 
-    def autocorrelation(self, reach: int) -> np.ndarray:
-        """Return the whitened view's likeness to itself at shifts (x, y) from (-reach, 0) to (reach, reach)."""
-        rows = np.fft.ifft(np.fft.ifftshift(self.peaks, 0), axis=0)
-        lags = np.fft.irfft(np.take(rows, np.arange(reach + 1), 0, mode="wrap"), self._size[0])
-        return np.take(lags, np.arange(-reach, reach + 1), 1, mode="wrap").astype(np.float32)
-
 
 def _peaks(power: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """Turn power, in place, into its excess over the local noise, weighted by the evidence that a pilot would give."""

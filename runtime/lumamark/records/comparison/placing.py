@@ -61,7 +61,7 @@ class Placement:
     def to_copy(self, points: np.ndarray) -> np.ndarray:
         if self.warp is not None:
             points = points + polynomials(points, _WARP_DEGREE) @ self.warp
-        return plane.apply(self.homography, plane.apply(self.to_working, points))
+        return self.result.locate(plane.apply(self.to_working, points))
 
     def bend(self) -> float:
         """Return how far the warp moves the picture, as a share of the picture's half side."""
