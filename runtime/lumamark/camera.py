@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,9 +17,13 @@ from lumamark.pixels.frames import FrameFormat
 from lumamark.recording import ROLL_OVER_S, Recording
 from lumamark.records.appending import append
 from lumamark.records.counter import Counter
+from lumamark.records.fields import check_fields
 from lumamark.records.record import Record
 from lumamark.records.thumbnail import Thumbnail, pixels_for
 from lumamark.storage import StrPath
+
+if TYPE_CHECKING:
+    from lumamark.provenance.credentials import Credentials
 
 
 class Camera:
@@ -62,10 +69,50 @@ class Camera:
 
         `fields` go into the record. `title` and `author` are public, and the rest private.
         """
+        payload, thumbnail = self._stamp(y_plane, limited_range, bit_depth, msb_aligned, fields)
+        return self._kept(Record.sign(self.key, payload, thumbnail, fields))
+
+    def photograph(
+        self,
+        y_plane: np.ndarray,
+        encode: Callable[[], Any],
+        credentials: Credentials,
+        /,
+        *,
+        limited_range: bool = False,
+        bit_depth: int | None = None,
+        msb_aligned: bool = False,
+        **fields: str,
+    ) -> tuple[bytes, Record]:
+        """`capture`, call `encode` for the picture file's bytes, and return them with a C2PA manifest, and the record.
+
+        The `credentials` need an origin. The record keeps the manifest.
+        """
+        from lumamark.media.images.formats import sniff
+
+        if credentials.origin is None:
+            raise InputError("a photograph has no parent, so its credentials need an origin")
+        payload, thumbnail = self._stamp(y_plane, limited_range, bit_depth, msb_aligned, fields)
+        data = bytes(encode())
+        signed, kept = credentials.sign_and_keep(data, sniff(data), payload)
+        sha256 = hashlib.sha256(signed).hexdigest()
+        return signed, self._kept(Record.sign(self.key, payload, thumbnail, fields, sha256=sha256, c2pa=kept))
+
+    def _stamp(
+        self,
+        y_plane: np.ndarray,
+        limited_range: bool,
+        bit_depth: int | None,
+        msb_aligned: bool,
+        fields: dict[str, str],
+    ) -> tuple[bytes, Thumbnail]:
+        check_fields(fields)  # while the plane is still untouched
         luma = luma_type(y_plane).of_plane(y_plane, limited_range, bit_depth, msb_aligned)
         thumbnail = Thumbnail.of(check_size(luma, MIN_EMBED_SIDE), self._thumbnail_pixels)
-        record = Record.sign(self.key, self._counter.next_id(), thumbnail, fields)
-        luma.add_in_place(self._stamper.residual(luma, record.payload))
+        luma.add_in_place(self._stamper.residual(luma, payload := self._counter.next_id()))
+        return payload, thumbnail
+
+    def _kept(self, record: Record) -> Record:
         append(self.manifest, record.to_bytes())
         return record
 

@@ -27,6 +27,10 @@ class KeyFileError(FileError):
     """A key file that is damaged or of the wrong kind."""
 
 
+class TimestampError(LumamarkError):
+    """A timestamp authority that is down or answers wrongly, or a timestamp that does not check."""
+
+
 class ModelError(LumamarkError):
     """A model that is missing or damaged, or a backend that cannot run it."""
 

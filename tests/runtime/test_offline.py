@@ -18,6 +18,7 @@ from lumamark.provenance import Credentials
 from lumamark.provenance.binding import offline_context
 from lumamark_calibration.bench.server.launching import serving
 from tests.runtime.files.samples import KEY, XMP, saved, small
+from tests.runtime.provenance.authority import running_authority
 from tests.runtime.provenance.certificates import write_credentials
 from tests.runtime.server.support import BEARER, TOKEN, post
 
@@ -104,6 +105,21 @@ def test_a_host_that_a_picture_names_is_not_called(listener, make):
     assert not listener.callers
     python("-c", "import c2pa; c2pa.Reader('in.jpg').json()")
     assert listener.callers  # as the library does when left to itself
+
+
+def test_only_the_timestamp_authority_that_was_named_is_called(listener, tmp_path):
+    Path("in.jpg").write_bytes(with_remote_manifest(listener.port))
+    signing = ("--key", "key", "--c2pa", "--c2pa-cert", "chain.pem", "--c2pa-key", "private.pem")
+    with running_authority(tmp_path / "tsa") as authority:
+        naming = ("--timestamp-url", authority.url, "--timestamp-trust", str(authority.roots))
+        python("-m", "lumamark", "embed", "in.jpg", "-o", "out.jpg", *signing, *naming)
+        assert "existed by" in python("-m", "lumamark", "verify", "out.jpg", "--key", "key", *naming[2:])
+        assert len(authority.requests) == 1
+        authority.answer = lambda query: (307, b"")
+        authority.headers = {"Location": f"http://127.0.0.1:{listener.port}/"}
+        assert run("embed", "in.jpg", "-o", "other.jpg", *signing, *naming).exit_code == 2
+        assert len(authority.requests) == 2
+    assert not listener.callers
 
 
 def test_the_server_calls_no_host_that_an_upload_names(listener):

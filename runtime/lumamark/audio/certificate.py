@@ -7,6 +7,7 @@ import os
 import struct
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,11 +16,16 @@ from lumamark.errors import FileError, InputError, LumamarkError, naming
 from lumamark.signing import SIGNATURE_BYTES, PublicKey, SigningKey
 from lumamark.storage import StrPath, read_file, write_file
 
+if TYPE_CHECKING:
+    from lumamark.timestamps import TimestampAuthority
+
 SUFFIX = ".lmcert"
 LOGO_SIDE = 32
 MAX_MARK_BYTES = 32
 _MAGIC = b"LMAC"
 _VERSION = 1
+_TIMESTAMPED = b"LMAC\x02"  # then a version 1 certificate's length, that certificate, and its timestamp
+_ENVELOPE_BYTES = len(_TIMESTAMPED) + 4
 _HEADER = struct.Struct("<4sBBB32s32sIII")
 _BYTES, _LOGO = 0, 1
 _LOGO_BYTES = LOGO_SIDE * LOGO_SIDE // 8
@@ -80,7 +86,13 @@ class Certificate:
     """
 
     def __init__(self, data: bytes, *, _just_signed: bool = False) -> None:
-        data = bytes(data)
+        self._file = data = bytes(data)
+        self.timestamp: bytes | None = None  # an RFC 3161 response, which `existed_by` checks
+        if data.startswith(_TIMESTAMPED):
+            end = _ENVELOPE_BYTES + int.from_bytes(data[len(_TIMESTAMPED) : _ENVELOPE_BYTES], "little")
+            data, self.timestamp = data[_ENVELOPE_BYTES:end], data[end:]
+            if not self.timestamp:
+                raise CertificateError("the certificate is cut short")
         if not data.startswith(_MAGIC):
             raise CertificateError("not a lumamark audio certificate")
         if len(data) < _HEADER.size + SIGNATURE_BYTES:
@@ -135,10 +147,23 @@ class Certificate:
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
         """Write the certificate, whole or not at all."""
-        write_file(path, self._data, overwrite=overwrite)
+        write_file(path, self._file, overwrite=overwrite)
 
     def __bytes__(self) -> bytes:
-        return self._data
+        return self._file
+
+    def timestamped(self, authority: TimestampAuthority) -> Certificate:
+        """Return the certificate with the authority's word that it exists now."""
+        if self.timestamp is not None:
+            raise InputError("this certificate has a timestamp, and a later one would prove less")
+        size = len(self._data).to_bytes(4, "little")
+        return Certificate(_TIMESTAMPED + size + self._data + authority.stamp(self._data))
+
+    def existed_by(self, roots: str) -> str | None:
+        """Return its timestamp's UTC time, if it has one. TimestampError if the PEM `roots` do not vouch for it."""
+        from lumamark.timestamps import existed_by
+
+        return None if self.timestamp is None else existed_by(self.timestamp, self._data, roots)
 
     @property
     def mark(self) -> Mark:

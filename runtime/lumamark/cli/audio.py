@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from lumamark.cli import credentials
 from lumamark.cli.options import PATH, payload_options
 from lumamark.cli.output import EXIT_ERROR, EXIT_NOT_FOUND, printable, warn
-from lumamark.errors import FileError, InputError, LumamarkError, naming
+from lumamark.errors import FileError, InputError, LumamarkError, TimestampError, naming
 from lumamark.ids import as_text, parse_payload
 from lumamark.storage import atomic_output, refuse_existing, write_file
 
@@ -40,6 +41,8 @@ def audio() -> None:
 @payload_options
 @click.option("--logo", type=PATH, help="The mark as a picture file, reduced to 32x32 in black and white.")
 @_basis_option
+@credentials.timestamp_url_option
+@credentials.timestamp_trust_option
 def register(
     recording: Path,
     output: Path | None,
@@ -48,6 +51,8 @@ def register(
     payload_hex: str | None,
     logo: Path | None,
     basis_file: Path | None,
+    timestamp_url: str | None,
+    timestamp_trust: str | None,
 ) -> None:
     """Write a signed certificate for an audio file or a video's sound. No file is ever overwritten."""
     from lumamark.audio import register_file
@@ -58,12 +63,17 @@ def register(
     signer, basis = SigningKey.load(key_file), _basis(basis_file)
     output = output or Path(f"{recording}{SUFFIX}")
     refuse_existing(output)
+    authority = credentials.authority(timestamp_url, timestamp_trust)
     with naming(recording, InputError):
         certificate = register_file(recording, mark, signer, basis=basis)
+    existed = ""
+    if authority:
+        certificate = certificate.timestamped(authority)
+        existed = f"; existed by {certificate.existed_by(authority.roots)}"
     write_file(output, bytes(certificate), sources=[recording, *filter(None, [logo])])
     click.echo(
         f"{printable(output)}: {certificate.duration_s:.1f} s in {len(bytes(certificate)):,} bytes, "
-        f"signed by {certificate.signer.id}"
+        f"signed by {certificate.signer.id}{existed}"
     )
 
 
@@ -75,6 +85,7 @@ def register(
 @click.option("--logo-out", type=PATH, help="Write the best match's logo, as signed, to this picture.")
 @click.option("--extracted-out", type=PATH, help="Write that logo as read from the clip, errors and all.")
 @_basis_option
+@credentials.timestamp_trust_option
 def verify(
     clip: Path,
     certificates: tuple[Path, ...],
@@ -83,6 +94,7 @@ def verify(
     logo_out: Path | None,
     extracted_out: Path | None,
     basis_file: Path | None,
+    timestamp_trust: str | None,
 ) -> None:
     """Look for a clip in CERTIFICATES, which are files or folders, and print each match, best first.
 
@@ -95,7 +107,7 @@ def verify(
     for output in filter(None, (logo_out, extracted_out)):
         refuse_existing(output)
     public_key, basis = PublicKey.load(key_file), _basis(basis_file)
-    paths = _certificate_paths(certificates)
+    paths, roots = _certificate_paths(certificates), credentials.roots(timestamp_trust)
     loaded = {path: one for path in paths if (one := _load_or_report(path, public_key, basis))}
     if not loaded:
         sys.exit(EXIT_ERROR)
@@ -108,7 +120,12 @@ def verify(
     best = ranked[0][1]
     for path, match in [pair for pair in ranked if pair[1].found] or ranked[:1]:
         named = path if match.found or len(paths) == 1 else None
-        click.echo(json.dumps(_record(clip, named, match)) if as_json else _sentence(clip, named, match))
+        time = _existed_by(path, match.certificate, roots) if match.found else None
+        click.echo(
+            json.dumps({**_record(clip, named, match), "existed_by": time})
+            if as_json
+            else _sentence(clip, named, match) + (f"; existed by {time}" if time else "")
+        )
     if not best.found:
         sys.exit(EXIT_NOT_FOUND if len(loaded) == len(paths) else EXIT_ERROR)
     if logo_out or extracted_out:
@@ -179,6 +196,18 @@ def _load_or_report(path: Path, public_key: PublicKey, basis: Basis | None) -> C
         warn(f"{path}: {error}; give it with --basis")
         return None
     return certificate
+
+
+def _existed_by(path: Path, certificate: Certificate, roots: str | None) -> str | None:
+    """A timestamp that does not check gives no time, and takes nothing from the signature."""
+    if roots is not None:
+        try:
+            return certificate.existed_by(roots)
+        except TimestampError as error:
+            warn(f"{path}: {error}")
+    elif certificate.timestamp:
+        warn(f"{path}: it has a timestamp, which --timestamp-trust checks")
+    return None
 
 
 def _record(clip: Path, certificate: Path | None, match: Match) -> dict[str, object]:

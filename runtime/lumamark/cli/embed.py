@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lumamark.cli import options
+from lumamark.cli import credentials, options
 from lumamark.cli.output import EXIT_ERROR, printable, warn, write_standard_output
 from lumamark.cli.progress import STREAM, follow, read_standard_input, video_progress
 from lumamark.errors import LumamarkError
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from lumamark.media.video.source import Progress
     from lumamark.pipeline.results import Outcome
     from lumamark.pipeline.stamping import Order
-    from lumamark.provenance import Credentials
 
 
 @click.command()
@@ -54,9 +53,8 @@ if TYPE_CHECKING:
     default=1,
     help="Make the record's thumbnail this many times as fine: 4 shows edits to a document's text.",
 )
-@click.option("--c2pa", is_flag=True, help="Sign a C2PA manifest that binds the ID.")
-@click.option("--c2pa-cert", metavar="PEM", envvar="LUMAMARK_C2PA_CERT", help="Your certificate chain.")
-@click.option("--c2pa-key", metavar="PEM", envvar="LUMAMARK_C2PA_KEY", help="That certificate's private key.")
+@credentials.signing_options
+@credentials.timestamp_trust_option
 @click.option("--codec", help="For video: h264, hevc, vp9, av1, prores or ffv1.  [default: the input's]")
 @click.option("--crf", type=int, help="For video: lower is better and larger.  [default: 18 for h264]")
 @click.option("--preset", help="For video: the encoder's speed, such as veryfast.")
@@ -79,12 +77,11 @@ def embed(keys: tuple[Key, ...], model: str, backend: str, strength: float, **gi
 
         encoding = Encoding(given["codec"], given["crf"], given["preset"])
     payload = parse_payload(given["payload_hex"], given["text"])
-    credentials = _credentials(given["c2pa"], given["c2pa_cert"], given["c2pa_key"])
     settings = {
         "quality": given["quality"],
         "encoding": encoding,
         "overwrite": given["force"],
-        "credentials": credentials,
+        "credentials": credentials.signer(given),
         "fields": parse_fields(given["fields"]),
         "detail": given["detail"],
     }
@@ -123,19 +120,6 @@ def embed(keys: tuple[Key, ...], model: str, backend: str, strength: float, **gi
             "failed"
         ]:
             sys.exit(EXIT_ERROR)
-
-
-def _credentials(wanted: bool, certificate: str | None, private_key: str | None) -> Credentials | None:
-    if not wanted:
-        source_of = click.get_current_context().get_parameter_source
-        if click.core.ParameterSource.COMMANDLINE in (source_of("c2pa_cert"), source_of("c2pa_key")):
-            raise click.UsageError("--c2pa-cert and --c2pa-key need --c2pa")
-        return None
-    if not certificate or not private_key:
-        raise click.UsageError("--c2pa needs --c2pa-cert and --c2pa-key")
-    from lumamark.provenance import Credentials
-
-    return Credentials(certificate, private_key)
 
 
 def _embed_one(

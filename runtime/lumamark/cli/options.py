@@ -28,7 +28,7 @@ def _load_keys(context: click.Context, parameter: click.Parameter, paths: Sequen
     return tuple(map(Key.load, paths))
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -60,17 +60,17 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 force_option = click.option("--force", is_flag=True, help="Replace an existing output.")
 
 # Give `keys`, `model` and `backend`; and with them `strength`. All four go into a `Recipe`.
-reader_options = _together(key_option, model_option, backend_option)
-marker_options = _together(reader_options, strength_option)
+reader_options = together(key_option, model_option, backend_option)
+marker_options = together(reader_options, strength_option)
 
 # Give `payload_hex` and `text`, for `parse_payload`.
-payload_options = _together(
+payload_options = together(
     click.option("--payload", "payload_hex", metavar="HEX", help="The ID: 1 to 32 bytes in hex, or a UUID."),
     click.option("--text", help="The ID as text, at most 32 bytes of UTF-8."),
 )
 
 # Give `manifests` and `registry`, for `stored_records`.
-record_options = _together(
+record_options = together(
     click.option(
         "--manifest",
         "manifests",
@@ -89,7 +89,7 @@ record_options = _together(
 
 
 def stored_records(
-    keys: Sequence[Key], given: Mapping[str, Any], write: bool = False
+    keys: Sequence[Key], given: Mapping[str, Any], write: bool = False, timestamp_roots: str | None = None
 ) -> AbstractContextManager[Store | None]:
     """Open what `record_options` name. Manifests on the command line go before a registry in the environment."""
     from lumamark.records.opening import open_store
@@ -98,10 +98,12 @@ def stored_records(
         click.get_current_context().get_parameter_source("registry") == click.core.ParameterSource.ENVIRONMENT
     )
     registry = None if given["manifests"] and inherited else given["registry"]
-    return open_store(keys, given["manifests"], registry, write=write, on_problem=warn)
+    return open_store(
+        keys, given["manifests"], registry, write=write, on_problem=warn, timestamp_roots=timestamp_roots
+    )
 
 
-worker_options = _together(
+worker_options = together(
     click.option(
         "-j", "--jobs", type=click.IntRange(1), help="Processes for many files.  [default: all cores]"
     ),

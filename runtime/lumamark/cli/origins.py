@@ -21,7 +21,9 @@ def describe_origin(listing: Listing) -> str:
         parts = [f"device {device['number']}" + (f" {_quoted(device['name'])}" if device["name"] else "")]
     else:
         parts = [_SIGNERS[listing.signer]]
-    parts += filter(None, [listing.time])
+    parts += filter(
+        None, [listing.time, listing.existed_by and f"its record existed by {listing.existed_by}"]
+    )
     return ", ".join(
         [*parts, *(f"{name} {_quoted(value)}" for name, value in sorted(listing.fields.items()))]
     )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lumamark.cli import options
+from lumamark.cli import credentials, options
 from lumamark.cli.origins import describe_origin
 from lumamark.cli.output import EXIT_ERROR, EXIT_NOT_FOUND, printable, warn
 from lumamark.errors import FileError, InputError
@@ -33,10 +33,12 @@ def registry() -> None:
     """Keep a fleet's signed records. A REGISTRY is a SQLite file, or a postgresql:// URL."""
 
 
-def _opened(location: str, create: bool = False) -> Registry:
+def _opened(location: str, create: bool = False, timestamp_trust: str | None = None) -> Registry:
     from lumamark.records.registry import Registry
 
-    return Registry(location, create=create, on_problem=warn)
+    return Registry(
+        location, create=create, on_problem=warn, timestamp_roots=credentials.roots(timestamp_trust)
+    )
 
 
 @registry.command()
@@ -154,6 +156,22 @@ def withdraw(
     click.echo(f"{payload.hex()}: withdrawn")
 
 
+@registry.command()
+@_location
+@credentials.timestamp_url_option
+@credentials.timestamp_trust_option
+def timestamp(location: str, timestamp_url: str | None, timestamp_trust: str | None) -> None:
+    """Have an RFC 3161 authority timestamp the records that have no timestamp yet. It is sent only hashes."""
+    if (authority := credentials.authority(timestamp_url, timestamp_trust)) is None:
+        raise click.UsageError("name the authority with --timestamp-url")
+    with _opened(location) as store:
+        batches = store.timestamp(authority)
+    count = sum(size for size, _ in batches)
+    click.echo(
+        f"{count:,} records existed by {batches[-1][1]}" if batches else "no record is without a timestamp"
+    )
+
+
 def _one_id(id_hex: str | None, payload_hex: str | None, text: str | None) -> bytes | None:
     if id_hex is not None and payload_hex is not None:
         raise click.UsageError("give the ID once")
@@ -166,6 +184,7 @@ def _one_id(id_hex: str | None, payload_hex: str | None, text: str | None) -> by
 @options.payload_options
 @click.option("--device", type=int, metavar="NUMBER", help="Only this device's IDs.")
 @options.key_option
+@credentials.timestamp_trust_option
 @_json
 def show(
     location: str,
@@ -174,6 +193,7 @@ def show(
     text: str | None,
     device: int | None,
     keys: tuple[Key, ...],
+    timestamp_trust: str | None,
     as_json: bool,
 ) -> None:
     """List the records of an ID, of a device or, with the revocations, of the whole fleet.
@@ -183,7 +203,7 @@ def show(
     from lumamark.records.lookup import time_of
 
     payload, found = _one_id(id_hex, payload_hex, text), False
-    with _opened(location) as store:
+    with _opened(location, timestamp_trust=timestamp_trust) as store:
         for entry, revoked in store.entries(keys, payload=payload, device=device):
             found = True
             click.echo(_as_json(entry, revoked) if as_json else printable(_in_words(entry, revoked)))
@@ -210,7 +230,8 @@ def _as_json(entry: Entry, revoked: bool) -> str:
     line = entry.record.line
     listing = entry.listing("")
     facts = {
-        name: getattr(listing, name) for name in ("path", "device", "time", "fields", "signer", "received")
+        name: getattr(listing, name)
+        for name in ("path", "device", "time", "fields", "signer", "received", "existed_by")
     }
     kept = {name: line.get(name) for name in ("id", "key_id", "sha256", "source", "source_sha256")}
     return json.dumps({**kept, **facts, "revoked": revoked})

@@ -6,12 +6,13 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from lumamark.cli.credentials import describe_binding
 from lumamark.cli.origins import describe_origin
 from lumamark.records.timeline.wording import describe_change, describe_course, describe_time
 
 if TYPE_CHECKING:
     from lumamark.pipeline.results import Report
-    from lumamark.provenance import Binding, Listing
+    from lumamark.provenance import Listing
     from lumamark.records.timeline.verdict import Course
 
 _NAMED_PLACES = 3
@@ -22,16 +23,6 @@ _LISTINGS = {
     "unsure": "UNSURE whether this is a copy of {path}",
     "unlisted": "NOT LISTED: that ID has no record",
     "revoked": "REVOKED: that ID's device or record is no longer trusted",
-}
-_BINDINGS = {
-    "matches": "its binding matches the mark",
-    "differs": "its binding, {payload}, DOES NOT MATCH the pixels",
-    "none": "it binds no lumamark ID",
-}
-_STATES = {
-    "trusted": "signed by {signer}, whom you trust",
-    "valid": "signed in the name of {signer}, which is not checked",
-    "invalid": "INVALID ({problem})",
 }
 
 
@@ -59,7 +50,7 @@ def describe(report: Report, with_place: bool, name_key: bool) -> Iterator[str]:
     if not report.results:
         yield "no mark found"
     if report.c2pa is not None:
-        yield f"C2PA manifest {_describe_binding(report.c2pa)}"
+        yield f"C2PA manifest {describe_binding(report.c2pa)}"
 
 
 def describe_search(explanation: dict[str, Any]) -> Iterator[str]:
@@ -129,10 +120,3 @@ def _places(areas: Sequence[Any]) -> str:
 def _middle(outline: Sequence[tuple[float, float]]) -> str:
     x, y = (sum(values) / len(values) for values in zip(*outline, strict=True))
     return f"x={x:.0f} y={y:.0f}"
-
-
-def _describe_binding(binding: Binding) -> str:
-    if binding.binding == "unread":
-        return f"not read: {binding.problem}"
-    state = _STATES.get(binding.state or "", _STATES["invalid"])
-    return f"{state}; {_BINDINGS[binding.binding]}".format(**vars(binding))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lumamark.cli import options
+from lumamark.cli import credentials, options
 from lumamark.cli.output import EXIT_ERROR, EXIT_NOT_FOUND, printable
 from lumamark.cli.progress import STREAM, follow, read_standard_input, video_progress
 from lumamark.cli.repeating import repeating_words
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     help="none reads whole copies; quick adds crops, turns and mirrors; full adds screenshots and prints.",
 )
 @options.record_options
-@click.option("--c2pa-trust", metavar="PEM", help="The authorities whose C2PA signers you trust.")
+@credentials.trust_options
 @click.option("--explain", is_flag=True, help="Show what each stage of the search saw, and what to try.")
 @click.option("--report", metavar="FILE.html", help="Write the evidence on one INPUT as a page that prints.")
 @options.force_option
@@ -49,11 +49,10 @@ def verify(inputs: tuple[str, ...], keys: tuple[Key, ...], as_json: bool, **give
     """
     from lumamark.folders import Workers
     from lumamark.folders.tree import READABLE, count_files
-    from lumamark.provenance.binding import read_trust_anchors
 
     workers = Workers(keys, given["model"], 1.0, given["backend"], given["jobs"], given["cluster"])
     folders = [Path(name) for name in inputs if name != STREAM and os.path.isdir(name)]
-    anchors = read_trust_anchors(given["c2pa_trust"]) if given["c2pa_trust"] else None
+    anchors = credentials.trust(given)
 
     if page := given["report"]:
         if len(inputs) > 1 or folders or page == STREAM:
@@ -71,7 +70,7 @@ def verify(inputs: tuple[str, ...], keys: tuple[Key, ...], as_json: bool, **give
         return _show(outcome, as_json, given["find_all"], len(keys) > 1, given["explain"] and given["search"])
 
     with (
-        options.stored_records(keys, given) as manifest,
+        options.stored_records(keys, given, timestamp_roots=anchors.timestamps) as manifest,
         video_progress() as progress,
     ):
         reading = {"search": given["search"], "find_all": given["find_all"], "trust_anchors": anchors}

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lumamark.errors import FileError, InputError, LumamarkError, naming
+from lumamark.errors import FileError, InputError, LumamarkError, TimestampError, naming
 from lumamark.folders.tree import READABLE, STAMPABLE, is_taken, is_within, walk
 from lumamark.folders.workers import Job, Workers
 from lumamark.pipeline.pool import attempt
@@ -219,7 +219,7 @@ def _finish(
                 stamped = order.sign(stamped, data)
             order.record(stamped, data, planner.key, planner.manifest)
             order.write(stamped)
-    except StoreError:  # no later file could be recorded either
+    except (StoreError, TimestampError):  # no later file would fare better
         raise
     except LumamarkError as error:
         return _failed(order.source, error)

@@ -34,6 +34,12 @@ _SCHEMA = (
     "CREATE INDEX lumamark_devices ON lumamark_records (device, received_us) WHERE device IS NOT NULL",
     "CREATE INDEX lumamark_sources ON lumamark_records (source) WHERE source IS NOT NULL",
     "CREATE TABLE lumamark_revocations (subject TEXT NOT NULL, body BYTEA NOT NULL, PRIMARY KEY (subject, body))",
+    """CREATE TABLE lumamark_c2pa (
+        name TEXT NOT NULL, id BYTEA NOT NULL, commitment BYTEA NOT NULL, output BYTEA NOT NULL, digest BYTEA NOT NULL,
+        PRIMARY KEY (name, id, commitment, output, digest))""",
+    "CREATE INDEX lumamark_c2pa_ids ON lumamark_c2pa (id)",
+    "CREATE TABLE lumamark_batches (batch BYTEA PRIMARY KEY, message BYTEA NOT NULL, response BYTEA NOT NULL)",
+    "CREATE TABLE lumamark_batched (digest BYTEA NOT NULL, batch BYTEA NOT NULL, PRIMARY KEY (digest, batch))",
 )
 
 

@@ -11,7 +11,7 @@ from lumamark.records.database import Database
 from lumamark.records.lines import Line, RecordError, Tally, parse_line, read_lines
 from lumamark.records.record import Record, is_unsigned
 from lumamark.records.revocation import claimed_since_us, revoked_since_us, subject_of
-from lumamark.records.rows import HAS_KEY, INSERT, key_of, rest_of
+from lumamark.records.rows import HAS_KEY, INSERT, INSERT_C2PA, c2pa_rows, key_of, rest_of
 
 MAX_LATE_RECORDS = 1000  # that a revoked device may still upload, as evidence, before it is turned away
 
@@ -101,6 +101,8 @@ def insert(database: Database, records: Sequence[Record], tally: Tally) -> None:
             for (key, rest), subject in zip(rows, subjects, strict=True)
         ]
         added = database.execute_many(INSERT, received)
+        if named := c2pa_rows(received):
+            database.execute_many(INSERT_C2PA, named)
         if added < len(rows):  # a record may have come first without its private part
             completions = [(source, private, *key) for key, (_, source, private, _) in rows if private]
             database.execute_many(_COMPLETE, completions)

@@ -19,6 +19,7 @@ from lumamark.keys import Key, as_keys
 from lumamark.marking.format.payload import tag as tag_of
 from lumamark.marking.read.checks import Checker, check_tag
 from lumamark.records.comparison.verdict import Area
+from lumamark.records.credentials import MANIFEST_ID, KeptManifest, manifest_id_of
 from lumamark.records.fields import PUBLIC_FIELDS
 from lumamark.records.lines import RecordError
 from lumamark.records.record import Record, commitment, device_of
@@ -66,6 +67,8 @@ class Listing:
     shown: Area | None = None
     smallest_edit_px: int | None = None
     timeline: Course | None = None  # how a video runs along its recording
+    c2pa_id: str | None = None  # of the C2PA manifest that the record keeps. Only a copy is told
+    existed_by: str | None = None  # the record, by the word of a trusted timestamp authority
     thumbnail: Thumbnail | None = field(default=None, repr=False, compare=False, metadata={"exclude": True})
 
     def __bool__(self) -> bool:
@@ -87,6 +90,7 @@ class Entry:
 
     record: Record
     received_us: int | None = None  # a manifest does not know
+    existed_by: str | None = None
 
     def listing(self, status: str) -> Listing:
         record, certificate = self.record, self.record.certificate
@@ -95,6 +99,7 @@ class Entry:
             device={"number": certificate.number, "name": certificate.name} if certificate else None,
             signer=record.signer,
             received=None if self.received_us is None else time_of(self.received_us),
+            existed_by=self.existed_by,
         )
         # A thief may have written the rest.
         return (
@@ -209,6 +214,10 @@ class Store(ABC):
         """Return where the lines with this ID and commitment (and `hash_prefix`) are, the preferred first."""
 
     @abstractmethod
+    def _c2pa_places(self, payload: bytes | None, name: str | None) -> Sequence[Hashable]:
+        """Return where the lines with a C2PA manifest of this name, or else of this ID, are, the earliest first."""
+
+    @abstractmethod
     def _load(self, place: Any, key: Key) -> Entry | None:
         """Return the record there, or None if it is not for this key. A bad one is a RecordError."""
 
@@ -258,7 +267,9 @@ class Store(ABC):
                     continue
                 if distrust.covers(entry.record.answerable_device, entry.received_us):
                     listing = replace(entry.listing("revoked"), similarity=listing.similarity)
-                found.append(listing)
+                found.append(
+                    replace(listing, c2pa_id=manifest_id_of(entry.record.line)) if listing else listing
+                )
             if any(found):
                 break
         if found:
@@ -268,6 +279,27 @@ class Store(ABC):
         if distrust.device_since_us is not None:
             return Listing("revoked", device={"number": device_of(payload), "name": None})
         return Listing("unlisted")
+
+    def c2pa_manifests(
+        self, key: Key | Sequence[Key], *, payload: bytes | None = None, name: str | None = None
+    ) -> Iterator[KeptManifest]:
+        """Yield the C2PA manifests of an ID, of a name or of both, from records that are not revoked."""
+        if name is not None and not MANIFEST_ID.fullmatch(name):
+            return
+        ablest = sorted(as_keys(key), key=lambda each: (each.kind == "fleet", each.authority is not None))
+        places = self._c2pa_places(payload, name)
+        for fleet in {each.id: each for each in ablest}.values():
+            for place, entry in self._valid(places, fleet):
+                record, found = entry.record, manifest_id_of(entry.record.line)
+                if not found or name not in (None, found) or payload not in (None, record.payload):
+                    continue
+                if not self.distrust(fleet, record.payload).covers(
+                    record.answerable_device, entry.received_us
+                ):
+                    try:
+                        yield KeptManifest.of(record.line)
+                    except RecordError as error:
+                        self._pass_over(place, str(error))
 
     def _judge_video(
         self, entry: Entry, claim: _Claim, result: Result, footage: Footage, sha256: str | None

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 from lumamark.errors import FileError, InputError
 from lumamark.keys import Key
 from lumamark.records.appending import HEAD_BYTES, append, using
+from lumamark.records.credentials import manifest_id_of
 from lumamark.records.lines import (
     DAMAGE,
     Line,
@@ -68,7 +69,7 @@ class Manifest(Store):
         self._lock = threading.RLock()
         # A nameless database spills to a temporary file, so a million lines need no more memory than ten.
         self._index = sqlite3.connect("", check_same_thread=False, isolation_level=None)
-        self._index.execute(f"CREATE TABLE lines (id, commitment, output, source, path, {_PLACE})")
+        self._index.execute(f"CREATE TABLE lines (id, commitment, output, source, path, c2pa, {_PLACE})")
         try:
             if write:
                 append(self.path)  # a writer may never need the index
@@ -116,6 +117,11 @@ class Manifest(Store):
     def _places_from(self, source: bytes, limit: int | None) -> list[Place]:
         self._query("CREATE INDEX IF NOT EXISTS sources ON lines (source)")
         return self._query(f"SELECT {_PLACE} FROM lines WHERE source = ? LIMIT ?", source, limit or -1)
+
+    def _c2pa_places(self, payload: bytes | None, name: str | None) -> list[Place]:
+        self._query("CREATE INDEX IF NOT EXISTS names ON lines (c2pa) WHERE c2pa IS NOT NULL")
+        query = f"SELECT {_PLACE} FROM lines WHERE {'c2pa = ?' if name else 'id = ? AND c2pa IS NOT NULL'}"
+        return sorted(self._query(query, name or payload))
 
     def _places_of(self, target: StrPath) -> list[Place]:
         self._query("CREATE INDEX IF NOT EXISTS paths ON lines (path)")
@@ -188,7 +194,7 @@ class Manifest(Store):
                 followed.end, followed.lines, followed.last = file.seek(0), 0, b""
                 followed.generation += 1
             self._index.executemany(
-                "INSERT INTO lines VALUES (?,?,?,?,?,?,?,?,?,?)", self._scan(number, followed, file)
+                "INSERT INTO lines VALUES (?,?,?,?,?,?,?,?,?,?,?)", self._scan(number, followed, file)
             )
             self._index.execute("CREATE INDEX IF NOT EXISTS ids ON lines (id, commitment, output)")
         followed.seen = seen
@@ -207,7 +213,7 @@ class Manifest(Store):
                 vouched = bytes.fromhex(line["commitment"]) if line["version"] == 2 else b""
                 output, path = hash_prefix(line.get("sha256")), _encoded(line.get("path") or "")
                 source = hash_prefix(line.get("source_sha256"))
-                yield bytes.fromhex(line["id"]), vouched, output, source, path, *place
+                yield bytes.fromhex(line["id"]), vouched, output, source, path, manifest_id_of(line), *place
             except DAMAGE as error:
                 self._pass_over(place, str(error) if isinstance(error, RecordError) else "is damaged")
 

@@ -22,6 +22,7 @@ def open_store(
     *,
     write: bool = False,
     on_problem: Callable[[str], None] | None = None,
+    timestamp_roots: str | None = None,
 ) -> Iterator[Store | None]:
     """Yield the registry or the manifests, or None if there are none. With `write`, a missing one is made."""
     if manifests and registry is not None:
@@ -31,7 +32,9 @@ def open_store(
 
         for key in keys:
             key.checked_authority()
-        with Registry(registry, create=write, on_problem=on_problem) as store:
+        with Registry(
+            registry, create=write, on_problem=on_problem, timestamp_roots=timestamp_roots
+        ) as store:
             yield store
     elif manifests:
         from lumamark.records.manifest import Manifest

@@ -32,12 +32,13 @@ from lumamark.keys import DEVICE_BYTES, Certificate, Key
 from lumamark.marking.format.payload import MAX_PAYLOAD_BYTES, check_payload
 from lumamark.marking.format.payload import tag as tag_of
 from lumamark.marking.inputs import MAX_ASPECT_RATIO, MIN_EMBED_SIDE
+from lumamark.records.credentials import KeptManifest, manifest_id_of
 from lumamark.records.fields import PUBLIC_FIELDS, check_fields
 from lumamark.records.lines import DAMAGE, FORMAT, Line, RecordError, canonical
 from lumamark.records.thumbnail import MAX_PIXELS, Thumbnail
 from lumamark.signing import PublicKey
 
-PRIVATE = ("path", "source", "source_sha256", "private_fields", "salt")
+PRIVATE = ("path", "source", "source_sha256", "private_fields", "salt", "c2pa_with_parents")
 
 DOMAIN = b"lumamark/record/2\0"
 _SHA256 = re.compile("[0-9a-f]{64}")
@@ -89,6 +90,7 @@ class Record:
         source: str | None = None,
         source_sha256: str | None = None,
         video: Line | None = None,
+        c2pa: KeptManifest | None = None,
     ) -> Record:
         """Record a stamp, as of now. `sha256` and `path` are the output's. A version 1 device key cannot sign.
 
@@ -101,6 +103,7 @@ class Record:
             "source": source,
             "source_sha256": source_sha256,
             "sha256": sha256,
+            **(c2pa.members() if c2pa else {}),
         }
         line = _compose(
             key, payload, thumbnail, check_fields(fields), facts, secrets.token_bytes(_RANDOM_BYTES)
@@ -266,6 +269,7 @@ class Record:
             )
             whole = not private or hashlib.sha256(canonical(private)).hexdigest() == line["private_sha256"]
             _ = bytes.fromhex(line.get("signature", "")), record.certificate, record.digest  # each may raise
+            manifest_id_of(line)
         except DAMAGE:
             well_formed = False
         if not well_formed:
@@ -368,7 +372,9 @@ def _compose(
         "private_fields": {name: value for name, value in fields.items() if name not in PUBLIC_FIELDS},
         "salt": salt.hex(),
     }
-    line["private_sha256"] = hashlib.sha256(canonical({name: line[name] for name in PRIVATE})).hexdigest()
+    line["private_sha256"] = hashlib.sha256(
+        canonical({name: line[name] for name in PRIVATE if name in line})
+    ).hexdigest()
     line["commitment"] = commitment(key, payload, tag).hex()
     if thumbnail is None:
         return line

@@ -13,14 +13,16 @@ from typing import BinaryIO
 from lumamark.errors import InputError
 from lumamark.keys import Key, as_keys, check_device_number
 from lumamark.records.appending import reading
+from lumamark.records.batches import Batches, copy_batches, timestamp_new_records
 from lumamark.records.database import Row, is_url, open_database
 from lumamark.records.intake import Intake, insert
 from lumamark.records.lines import RecordError, Tally
 from lumamark.records.lookup import Distrust, Entry, Store
 from lumamark.records.record import Record, device_of
 from lumamark.records.revocation import INSERT_REVOCATION, revoked_since_us, signed_revocation, subject_of
-from lumamark.records.rows import COLUMNS, HAS_KEY, INSERT, KEY, joined
+from lumamark.records.rows import COLUMNS, HAS_KEY, INSERT, INSERT_C2PA, KEY, c2pa_rows, joined
 from lumamark.storage import StrPath, atomic_output
+from lumamark.timestamps import TimestampAuthority
 
 Place = tuple[int, bytes, bytes, bytes, bytes]  # the receipt, and the row's key
 
@@ -31,14 +33,23 @@ class Registry(Store):
     """A SQLite file, or a postgresql:// URL. With `create`, it is made if missing.
 
     Whenever it cannot be reached, that is a `RegistryError`, and the next call connects again.
+    With `timestamp_roots`, which is PEM text, a record that has a timestamp under them says when it `existed_by`.
     """
 
     def __init__(
-        self, location: StrPath, *, create: bool = False, on_problem: Callable[[str], None] | None = None
+        self,
+        location: StrPath,
+        *,
+        create: bool = False,
+        on_problem: Callable[[str], None] | None = None,
+        timestamp_roots: str | None = None,
     ) -> None:
         super().__init__(str(location) if is_url(location) else Path(location).absolute(), on_problem)
         self._database = open_database(location, create)
         self.name = self._database.name
+        self._batches = (
+            Batches(self._database, timestamp_roots, self._on_problem) if timestamp_roots else None
+        )
 
     def close(self) -> None:
         """Release the connection."""
@@ -93,6 +104,10 @@ class Registry(Store):
         body = signed_revocation(fleet, subject, 0)
         self._database.run(lambda: self._database.execute(INSERT_REVOCATION, subject, body), write=True)
 
+    def timestamp(self, authority: TimestampAuthority) -> list[tuple[int, str]]:
+        """Timestamp the records that have none yet. Return each batch's size, and the time that it existed by."""
+        return list(timestamp_new_records(self._database, authority))
+
     def distrust(self, key: Key, payload: bytes) -> Distrust:
         device = device_of(payload)
         return Distrust(
@@ -118,7 +133,7 @@ class Registry(Store):
                     revoked = self.distrust(fleet, record.payload).covers(
                         record.answerable_device, received_us
                     )
-                    yield Entry(record, received_us), revoked
+                    yield self._entry(record, received_us), revoked
             except RecordError as error:
                 self._pass_over((received_us, *row_key), str(error))
 
@@ -133,7 +148,7 @@ class Registry(Store):
         return {subject: revoked_since_us(self._database, key, subject) for (subject,) in rows}
 
     def export(self, target: StrPath, *, private: bool = False, overwrite: bool = False) -> int:
-        """Copy the records, their receipts and the revocations to a new registry, and return how many records.
+        """Copy the records, their receipts, timestamps and revocations to a new registry, and return how many records.
 
         Unless `private`, paths and private fields stay behind. A PostgreSQL target must be empty.
         """
@@ -149,6 +164,8 @@ class Registry(Store):
                 for batch in self._pages(b"", _PAST_ALL_IDS):
                     rows = batch if private else [(*row[:6], None, None, row[8]) for row in batch]
                     count += copy._database.execute_many(INSERT, rows)
+                    copy._database.execute_many(INSERT_C2PA, c2pa_rows(rows))
+                copy_batches(self._database, copy._database)
                 # Last, so that no record is there without the revocation that came before it.
                 revocations = self._database.query("SELECT subject, body FROM lumamark_revocations")
                 copy._database.execute_many(INSERT_REVOCATION, revocations)
@@ -195,7 +212,14 @@ class Registry(Store):
     def _load(self, place: Place, key: Key) -> Entry | None:
         query = f"SELECT public, private FROM lumamark_records WHERE {HAS_KEY}"
         rows = self._database.query(query, *place[1:])
-        return Entry(Record.checked(joined(*rows[0]), key), place[0]) if rows else None
+        return self._entry(Record.checked(joined(*rows[0]), key), place[0]) if rows else None
+
+    def _entry(self, record: Record, received_us: int) -> Entry:
+        return Entry(record, received_us, self._batches.existed_by(record.digest) if self._batches else None)
+
+    def _c2pa_places(self, payload: bytes | None, name: str | None) -> list[Place]:
+        query = f"SELECT received_us, {KEY} FROM lumamark_c2pa JOIN lumamark_records USING ({KEY}) WHERE"
+        return sorted(self._database.query(f"{query} {'name' if name else 'id'} = ?", name or payload))
 
     def _describe(self, place: Place) -> str:
         return f"{self.name}: a record of {place[1].hex()}"

@@ -69,10 +69,10 @@ def test_any_altered_or_missing_byte_is_refused(certificate):
                 audio.Certificate(bad)
 
 
-@pytest.mark.parametrize(("place", "message"), [(4, "version 2"), (5, "malformed"), (100, "malformed")])
+@pytest.mark.parametrize(("place", "message"), [(4, "version 3"), (5, "malformed"), (100, "malformed")])
 def test_signed_nonsense_is_refused(place, message, certificate, signer):
     body = bytearray(bytes(certificate)[:-64])
-    body[place] += 1
+    body[place] += 2
     with pytest.raises(audio.CertificateError, match=message):
         audio.Certificate(bytes(body) + signer.sign(bytes(body)))
 

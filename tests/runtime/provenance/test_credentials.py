@@ -67,8 +67,9 @@ def test_a_binding_to_another_id_fails_the_verdict(pems):
 
 def test_a_binding_of_a_later_version_is_not_taken_for_none(pems, monkeypatch):
     monkeypatch.setattr("lumamark.provenance.credentials.ALGORITHM", "org.lumamark.2")
+    monkeypatch.setattr(Credentials, "_check", lambda *_: None)
     binding = read_binding(
-        Credentials(*pems[:2])._sign(JPEG, "jpeg", PAYLOAD, JPEG, "jpeg"), "jpeg", [PAYLOAD]
+        Credentials(*pems[:2]).sign(JPEG, "jpeg", PAYLOAD, JPEG, "jpeg"), "jpeg", [PAYLOAD]
     )
     assert binding.binding == "unread"
     assert "a later lumamark" in binding.problem

@@ -11,7 +11,7 @@ import numpy as np
 
 from lumamark.errors import InputError
 from lumamark.media.images import colour, embedded, exif, ifd, xmp
-from lumamark.media.images.picture import GAIN_PART, VIDEO_PART, Picture, to_8_bits, turned
+from lumamark.media.images.picture import C2PA_PART, GAIN_PART, VIDEO_PART, Picture, to_8_bits, turned
 
 _JPEG_EXIF_BYTES = 65527
 _MOST_LOST_BITS = 3  # of data with spare bits, that a lossy format may round away beside its usual loss
@@ -105,6 +105,8 @@ def _parts(picture: Picture, format: str) -> Picture:
     for part, names in ((GAIN_PART, xmp.GAIN_MAP_NAMES), (VIDEO_PART, xmp.VIDEO_NAMES)):
         if picture.xmp and part in picture.left_out:
             picture = replace(picture, xmp=xmp.without(picture.xmp, names))
+    if picture.xmp and (packet := xmp.without(picture.xmp, xmp.MANIFEST_LINK)) != picture.xmp:
+        picture = replace(_leaving(picture, C2PA_PART), xmp=packet)
     if picture.iptc and not holds.iptc:
         picture = replace(_leaving(picture, "its IPTC"), iptc=None)
     if picture.comment and not holds.comment:

@@ -75,6 +75,20 @@ def _with_entries(index: bytes, entries: list[_Entry]) -> bytes:
     return index[:_INDEX_HEADER_BYTES] + body
 
 
+def with_room(data: bytes, place: int, size: int) -> bytes:
+    """Return a JPEG whose index, if it has one, will be true once `size` bytes of segments are put at `place`."""
+    for marker, start, end in embedded.jpeg_markers(data):
+        if marker == embedded.SCAN:
+            break
+        if is_index(data[start : start + _INDEX_HEADER_BYTES]) and (entries := _entries(data[start:end])):
+            (kind, own_size, offset, dependants), *further = entries
+            shift = size if place > start else 0  # offsets count from the index
+            entries = [(kind, own_size + size, offset, dependants)]
+            entries += [(kind, length, offset + shift, rest) for kind, length, offset, rest in further]
+            return data[:start] + _with_entries(data[start:end], entries) + data[end:]
+    return data
+
+
 def _video(trailer: bytes) -> range:
     """Return where an MP4 file lies. Its frames may be JPEGs."""
     found = _VIDEO.search(trailer)

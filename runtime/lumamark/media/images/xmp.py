@@ -10,6 +10,7 @@ from lumamark.media.images import embedded
 # Google's directory lists the files that follow a picture.
 GAIN_MAP_NAMES = rb"hdrgm:\w+|xmlns:hdrgm|HDRGainMap:\w+|G?Container:Directory"
 VIDEO_NAMES = rb"G?Camera:(?:MotionPhoto|MicroVideo)\w*|G?Container:Directory"
+MANIFEST_LINK = rb"dcterms:provenance"
 _ORIENTATION = re.compile(rb"(tiff:Orientation(?:=[\"']|>))[2-8]")
 _BASE64_PICTURE = re.compile(rb"(?<=[>\"'])\s*(?:/9j/|iVBORw0KGgo)(?:[A-Za-z0-9+/=\s]+|&#x[AD];)*")
 _RDF_END = b"</rdf:RDF>"

@@ -1,0 +1,122 @@
+"""The options for C2PA manifests and for timestamps, and what is said of them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lumamark.cli.options import together
+
+if TYPE_CHECKING:
+    from lumamark.provenance import Binding, Credentials, Trust
+    from lumamark.timestamps import TimestampAuthority
+
+_ORIGIN = ("c2pa_source", "c2pa_maker", "c2pa_model", "c2pa_version")
+_BINDINGS = {
+    "matches": "its binding matches the mark",
+    "differs": "its binding, {payload}, DOES NOT MATCH the pixels",
+    "none": "it binds no lumamark ID",
+}
+_STATES = {
+    "trusted": "signed by {signer}, whom you trust",
+    "valid": "signed in the name of {signer}, which is not checked",
+    "invalid": "INVALID ({problem})",
+}
+
+timestamp_url_option = click.option(
+    "--timestamp-url", metavar="URL", help="An RFC 3161 authority to call. It needs --timestamp-trust."
+)
+timestamp_trust_option = click.option(
+    "--timestamp-trust",
+    metavar="PEM",
+    envvar="LUMAMARK_TIMESTAMP_TRUST",
+    help="The roots of the timestamp authorities that you trust.",
+)
+# For `trust`.
+trust_options = together(
+    click.option("--c2pa-trust", metavar="PEM", help="The authorities whose C2PA signers you trust."),
+    timestamp_trust_option,
+)
+# For `signer`, with `timestamp_trust_option`.
+signing_options = together(
+    click.option("--c2pa", is_flag=True, help="Sign a C2PA manifest that binds the ID."),
+    click.option("--c2pa-cert", metavar="PEM", envvar="LUMAMARK_C2PA_CERT", help="Your certificate chain."),
+    click.option(
+        "--c2pa-key", metavar="PEM", envvar="LUMAMARK_C2PA_KEY", help="That certificate's private key."
+    ),
+    click.option(
+        "--c2pa-source",
+        metavar="TYPE",
+        help="Say that the file was created here: digitalCapture, trainedAlgorithmicMedia or another IPTC type.",
+    ),
+    click.option("--c2pa-maker", metavar="NAME", help="Who makes the camera or the program that created it."),
+    click.option("--c2pa-model", metavar="NAME", help="Its model."),
+    click.option("--c2pa-version", metavar="TEXT", help="Its version."),
+    timestamp_url_option,
+)
+
+
+def roots(path: str | None) -> str | None:
+    from lumamark.provenance.binding import read_trust_anchors
+
+    return None if path is None else read_trust_anchors(path)
+
+
+def trust(given: Mapping[str, Any]) -> Trust:
+    from lumamark.provenance import Trust
+
+    return Trust(roots(given["c2pa_trust"]), roots(given["timestamp_trust"]))
+
+
+def authority(url: str | None, trust_file: str | None) -> TimestampAuthority | None:
+    if url is None:
+        return None
+    if (pem := roots(trust_file)) is None:
+        raise click.UsageError(
+            "--timestamp-url needs --timestamp-trust, its root certificate, to check its answer"
+        )
+    from lumamark.timestamps import TimestampAuthority
+
+    return TimestampAuthority(url, pem)
+
+
+def signer(given: Mapping[str, Any]) -> Credentials | None:
+    if not given["c2pa"]:
+        source_of = click.get_current_context().get_parameter_source
+        for name in ("c2pa_cert", "c2pa_key", *_ORIGIN, "timestamp_url"):
+            if source_of(name) == click.core.ParameterSource.COMMANDLINE:
+                raise click.UsageError(
+                    f"--{name.replace('_', '-')} and the other signing options need --c2pa"
+                )
+        return None
+    if not given["c2pa_cert"] or not given["c2pa_key"]:
+        raise click.UsageError("--c2pa needs --c2pa-cert and --c2pa-key")
+    source_type, *names = (given[name] for name in _ORIGIN)
+    if source_type is None and names != [None] * len(names):
+        raise click.UsageError("--c2pa-maker, --c2pa-model and --c2pa-version need --c2pa-source")
+    from lumamark.provenance import Credentials, Origin
+
+    return Credentials(
+        given["c2pa_cert"],
+        given["c2pa_key"],
+        origin=None if source_type is None else Origin(source_type, *names),
+        timestamp_authority=authority(given["timestamp_url"], given["timestamp_trust"]),
+    )
+
+
+def describe_binding(binding: Binding) -> str:
+    """The signer's own text is in quotes, so that none of it can pass for the verdict's words."""
+    if binding.binding == "unread":
+        return f"{'INVALID and ' * binding.objects}not read: {binding.problem}"
+    parts = [_STATES[binding.state or "invalid"], _BINDINGS[binding.binding]]
+    parts = [part.format(**vars(binding)) for part in parts]
+    made = {"created as": binding.source_type, "by": binding.made_by, "at": binding.made_at}
+    if binding.source_type:
+        quoted = (f"{word} {json.dumps(text, ensure_ascii=False)}" for word, text in made.items() if text)
+        parts.append(" ".join(quoted))
+    if binding.existed_by:
+        parts.append(f"existed by {binding.existed_by}")
+    return "; ".join(parts)
