@@ -27,6 +27,7 @@ _DETAIL_FLOOR, _DETAIL_SHARE, _SHADE_FLOOR = 0.25, 0.002, 16.0
 # The most that a copy's own noise may add, in the order of `_noise`. Past this, it differs everywhere.
 _MOST_NOISE = np.array([2.0, 6.0, 0.03, 0.2])
 _CLIPPED_SHARE = 0.15  # of the detail near where tones were clipped
+_RETONED_LEVELS = 2.5
 _GRAIN_KNEE = 8.0  # the variance of fine texture beyond which WebP's error grows no more
 
 _FIT_POINTS = 3000
@@ -43,6 +44,8 @@ class Differences:
     noise: np.ndarray  # the variance that `detail` allows for, in the thumbnail's grey levels
     shade_noise: float
     uneven_light: float  # rms, as a share of white
+    retoned: bool  # its shades were changed as a whole
+    grey: bool
 
 
 def differences(thumbnail: np.ndarray, copy: np.ndarray, window: Window, trust: np.ndarray) -> Differences:
@@ -62,13 +65,24 @@ def differences(thumbnail: np.ndarray, copy: np.ndarray, window: Window, trust: 
     causes = [np.ones_like(grain), grain / (grain + _GRAIN_KNEE), texture, _colour_edges(copy, luma)]
     noise = _noise(error, causes, inside) + _DETAIL_FLOOR + _DETAIL_SHARE * texture
     noise += _CLIPPED_SHARE * our_energy * _clipped(copy, expected - thumbnail)
-    shade = (their_shade - our_shade) ** 2
-    usual_shade = float(np.median(shade[inside][::7]))
+    # The fit may stray in a corner that has no structure. A place that still has its recorded shade is unchanged.
+    as_recorded = window.mean(luma - thumbnail, _COARSE_SIGMA) ** 2
+    shade = np.minimum((their_shade - our_shade) ** 2, as_recorded)
+    retoned = bool(np.quantile(as_recorded[inside][::7], 0.95) > _RETONED_LEVELS**2)
+    grey = copy.ndim == 2 or bool(np.ptp(copy[inside][::7], axis=1).mean() < 2)
+    usual_shade = float(np.median((their_shade - our_shade)[inside][::7] ** 2))
     contrast = (expected[inside].var() + 1) / (thumbnail[inside].var() + 1)
     shade_noise = _SHADE_FLOOR + 4 * min(usual_shade, _SHADE_FLOOR)
     shade *= inside / np.float32(shade_noise)
     return Differences(
-        expected, error / noise * inside, shade, noise / contrast, shade_noise / contrast, uneven_light
+        expected,
+        error / noise * inside,
+        shade,
+        noise / contrast,
+        shade_noise / contrast,
+        uneven_light,
+        retoned,
+        grey,
     )
 
 

@@ -15,7 +15,7 @@ from lumamark.records.comparison.verdict import Area
 
 # In multiples of a copy's own noise. Each was set on training photos, just above what their honest copies reach.
 EDIT = 12.0
-_CAMERA_EDIT = 25.0
+_DOUBTFUL_EDIT = 25.0  # for a camera's view, or a picture that was made grey by some other mix of its colours
 SHADE = 25.0
 _OUTLINE = 0.55  # of the threshold: how far around a peak its outline runs
 
@@ -35,13 +35,13 @@ def find(overlay: Overlay, found: Differences) -> tuple[np.ndarray, np.ndarray]:
         or overlay.placement.bend() > _CAMERA_BEND
         or (overlay.is_inset and found.uneven_light > _CAMERA_LIGHT)
     )
+    bar = _DOUBTFUL_EDIT if by_camera or (found.retoned and found.grey) else EDIT
     changed = _around_peaks(found.detail, EDIT)
     shaded = _around_peaks(found.shade, SHADE)
     edited = np.zeros_like(changed)
     rim = rim_of(overlay.inside)
     if overlay.is_inset and _runs_along_a_side(rim & (changed | shaded), rim):
         return edited, changed | shaded
-    bar = _CAMERA_EDIT if by_camera else EDIT
     for part in parts_of(changed):
         if found.detail[part].max() < bar:
             continue
