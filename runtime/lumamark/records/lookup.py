@@ -370,7 +370,7 @@ class Store(ABC):
             sketches = [each.sketch for each in group if each.sketch]
             if glimpse:
                 for matches in (whole_match, part_matches):
-                    yield [pictures[index].place for index in matches(sketches, glimpse, result)]
+                    yield from ([pictures[index].place] for index in matches(sketches, glimpse, result))
             yield [each.place for each in group if not (each.sketch and glimpse)][:1]
 
     def _candidates(self, claim: _Claim) -> list[_Candidate]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -18,8 +19,11 @@ from lumamark.records.comparison.glimpse import Glimpse
 from lumamark.records.fingerprint import cells_of, cells_of_copy, unpack_cells
 from lumamark.records.thumbnail import Thumbnail
 
+Group = tuple[int, ...]
+
 _WHOLE_SCORE = 0.7  # a whole copy scores about 0.9, and the same scene shifted by 3% of its side under 0.3
 _PATCH_CELLS = 32
+_RANKED = 128
 _LENGTH = 8
 _BATCH = 1024
 
@@ -37,8 +41,7 @@ class Sketch:
 
     picture_size: tuple[int, int]
     cells: np.ndarray  # int8
-    norm: float
-    group: tuple[int, ...]  # sketches of one group see a copy at the same scale
+    group: Group  # sketches of one group see a copy at the same scale
 
     @classmethod
     def of(cls, thumbnail: Thumbnail) -> Sketch:
@@ -46,43 +49,66 @@ class Sketch:
         width, height = thumbnail.picture_size
         cells_per_working_pixel = max(nominal_zoom((height, width)), 1.0) * cells.shape[1] / width
         group = (*cells.shape, round(30 * math.log(cells_per_working_pixel)))
-        return cls((width, height), cells.astype(np.int8), float(np.linalg.norm(cells)) + 1, group)
+        return cls((width, height), cells.astype(np.int8), group)
 
 
 @one_blas_thread
 def whole_match(sketches: Sequence[Sketch], glimpse: Glimpse, result: Result) -> list[int]:
     """Return the place of the picture that the copy shows from edge to edge, if there is one."""
-    scores = _scores(sketches, glimpse, result, whole=True)
+    scores = _scores(sketches, _copies(sketches, glimpse, result, whole=True), _overlay)
     return [int(scores.argmax())] if scores.max(initial=0) >= _WHOLE_SCORE else []
 
 
 @one_blas_thread
 def part_matches(sketches: Sequence[Sketch], glimpse: Glimpse, result: Result) -> list[int]:
-    """Return the places of the few pictures in which the copy's middle is likeliest to lie."""
-    if len(sketches) <= _LENGTH:
-        return list(range(len(sketches)))
-    return np.argsort(-_scores(sketches, glimpse, result, whole=False), kind="stable")[:_LENGTH].tolist()
+    """Return the places of the few pictures in which the copy is likeliest to lie, the likeliest first.
+
+    Its middle picks them out. All of it then ranks them, so that a picture that it sticks out of comes later.
+    """
+    copies = _copies(sketches, glimpse, result, whole=False)
+    likely = np.argsort(-_scores(sketches, copies, _slide), kind="stable")[:_RANKED].tolist()
+    return sorted(likely, key=lambda place: -_cover(sketches[place], copies[sketches[place].group]))[:_LENGTH]
 
 
-def _scores(sketches: Sequence[Sketch], glimpse: Glimpse, result: Result, whole: bool) -> np.ndarray:
+def _copies(sketches: Sequence[Sketch], glimpse: Glimpse, result: Result, whole: bool) -> dict[Group, Any]:
+    """Return the copy's cells as each group sees them, or None where it cannot be whole."""
+    return {
+        group: cells_of_copy(each.picture_size, each.cells.shape, glimpse, result, whole)
+        for group, each in {each.group: each for each in sketches}.items()
+    }
+
+
+def _scores(
+    sketches: Sequence[Sketch],
+    copies: dict[Group, Any],
+    score: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> np.ndarray:
     groups = defaultdict(list)
     for place, sketch in enumerate(sketches):
-        groups[sketch.group].append(place)
+        if copies[sketch.group] is not None:
+            groups[sketch.group].append(place)
     scores = np.zeros(len(sketches))
-    for places in groups.values():
-        first = sketches[places[0]]
-        copy = cells_of_copy(first.picture_size, first.cells.shape, glimpse, result, whole)
-        if copy is None:
-            continue
+    for group, places in groups.items():
         for start in range(0, len(places), _BATCH):
             batch = places[start : start + _BATCH]
             stack = np.array([sketches[place].cells for place in batch], np.float32)  # [N, rows, columns]
-            if whole:
-                norms = np.array([sketches[place].norm for place in batch]) * (np.linalg.norm(copy) + 1e-6)
-                scores[batch] = stack.reshape(len(batch), -1) @ copy.ravel() / norms
-            else:
-                scores[batch] = _slide(stack, copy)
+            scores[batch] = score(stack, copies[group])
     return scores
+
+
+def _overlay(stack: np.ndarray, copy: np.ndarray) -> np.ndarray:
+    """Return each picture's correlation with a copy of its own size."""
+    flat = stack.reshape(len(stack), -1)
+    return flat @ copy.ravel() / (np.sqrt(np.einsum("ij,ij->i", flat, flat)) * np.linalg.norm(copy) + 1)
+
+
+def _cover(sketch: Sketch, copy: np.ndarray) -> float:
+    """Return a picture's best correlation with all of the copy, to which what lies outside it adds nothing."""
+    margins = [
+        (max(side // 2, side - own),) * 2 for side, own in zip(copy.shape, sketch.cells.shape, strict=True)
+    ]
+    padded = np.pad(sketch.cells.astype(np.float32), margins)
+    return float(cv2.matchTemplate(padded, copy, cv2.TM_CCORR_NORMED).max())
 
 
 def _slide(stack: np.ndarray, copy: np.ndarray) -> np.ndarray:

@@ -29,6 +29,7 @@ Table = list[Sequence[Any]]
 FLEET = Key.from_seed(b"records")
 DEVICE, READER = FLEET.for_device(7, "North gate"), FLEET.for_reader()
 _LONG_SIDE = 1920
+_SLACK_PX = 12  # about two of the comparison's cells
 _CHUNK = 20_000
 
 
@@ -123,43 +124,50 @@ def shared_id(paths: Sequence[Path], count: int, scratch: Path) -> Table:
     marker, rng, payload = Marker(DEVICE, threads=1), np.random.default_rng(0), DEVICE.random_payload()
     images = [attacks.long_side(_photo(path), 768) for path in paths]
 
-    def crop(image: np.ndarray) -> np.ndarray:
-        top, left = (rng.integers(side - 2 * side // 3) for side in image.shape[:2])
-        return image[top:, left:][: 2 * image.shape[0] // 3, : 2 * image.shape[1] // 3]
+    def window(number: int) -> np.ndarray:
+        """Return the (top, left) and the (bottom, right) of a random crop."""
+        shape = np.array(images[number % len(images)].shape[:2])
+        corner = rng.integers(shape - 2 * shape // 3)
+        return np.array([corner, corner + 2 * shape // 3])
 
-    pictures = [crop(images[number % len(images)]) for number in range(count)]
-    records = [
-        Record.sign(DEVICE, payload, Thumbnail.of(Luma.of_image(p)), path=str(n))
-        for n, p in enumerate(pictures)
-    ]
+    def picture(number: int) -> np.ndarray:
+        (top, left), (bottom, right) = windows[number]
+        return images[number % len(images)][top:bottom, left:right]
+
+    def holds(named: int, number: int, trim: tuple[int, int]) -> bool:
+        """Several overlapping pictures may hold a crop, and then each is a right answer."""
+        outside = np.r_[windows[named][0] - windows[number][0] - trim, windows[number][1] - windows[named][1]]
+        return (named - number) % len(images) == 0 and outside.max() <= _SLACK_PX
+
+    windows = [window(number) for number in range(count)]
+    thumbnails = (Thumbnail.of(Luma.of_image(picture(number))) for number in range(count))
+    records = [Record.sign(DEVICE, payload, each, path=str(number)) for number, each in enumerate(thumbnails)]
     rows: Table = [
-        [f"one ID for {count:,} pictures", "named rightly", "of the right photo", "median ms", "slowest ms"]
+        [
+            f"one ID for {count:,} pictures",
+            "its own file",
+            "a file that holds it",
+            "its photo",
+            "median ms",
+            "slowest ms",
+        ]
     ]
-    copies = {
-        "resized": lambda image: attacks.long_side(image, 400),
-        "cropped": lambda image: image[40:, 80:],
-    }
     with Registry(scratch / "shared", create=True) as registry:
         _add_all(registry, records, scratch)
-        for name, attack in copies.items():
-            named, times = [], []
+        for name, trim in (("resized", (0, 0)), ("cropped", (40, 80))):
+            answers, times = [], []
             for number in rng.permutation(count)[:40]:
-                copy = np.ascontiguousarray(attack(marker.embed(pictures[number], payload)))
+                copy = marker.embed(picture(number), payload)[trim[0] :, trim[1] :]
+                copy = np.ascontiguousarray(copy if any(trim) else attacks.long_side(copy, 400))
                 if result := marker.verify(copy):
                     start = time.process_time()
                     listing = registry.check(DEVICE, result, Glimpse.of(copy))
                     times.append(1000 * (time.process_time() - start))
-                    named.append(int(listing.path or 0) - number if listing else None)
-            alike = sum(each is not None and each % len(images) == 0 for each in named)
-            rows.append(
-                [
-                    name,
-                    f"{named.count(0)} of {len(named)}",
-                    alike,
-                    f"{np.median(times):.0f}",
-                    f"{max(times):,.0f}",
-                ]
-            )
+                    named = int(listing.path or 0)
+                    right = [named == number, holds(named, number, trim), (named - number) % len(images) == 0]
+                    answers.append([bool(listing) and each for each in right])
+            shares = (f"{each} of {len(answers)}" for each in np.sum(answers, 0))
+            rows.append([name, *shares, f"{np.median(times):.0f}", f"{max(times):,.0f}"])
     return rows
 
 
