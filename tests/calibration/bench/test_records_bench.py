@@ -18,7 +18,7 @@ def bench(tmp_path):
 
 
 def test_the_tables_are_filled_from_real_runs(bench):
-    output = bench("--part capture --part shared-id --part scale --records 20 --pictures 8")
+    output = bench("--part capture --part shared-id --part scale --records 20 --signed 10 --pictures 8")
     assert re.search(r"line, bytes +\| \d,\d{3} ", output)
     assert re.search(r"resized +\| 8 of 8", output)
     assert re.search(r"a lookup, ms( +\| [\d.]+){3}", output)

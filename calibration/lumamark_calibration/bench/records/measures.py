@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +20,9 @@ from lumamark.marking.format.payload import tag
 from lumamark.pixels.luma import Luma
 from lumamark.records import Record, Registry
 from lumamark.records.comparison.glimpse import Glimpse
+from lumamark.records.database import open_database
 from lumamark.records.record import DOMAIN
+from lumamark.records.rows import INSERT, rest_of
 from lumamark.records.thumbnail import Thumbnail
 from lumamark_calibration import attacks
 from lumamark_calibration.bench.server.pictures import encoded
@@ -30,6 +35,7 @@ FLEET = Key.from_seed(b"records")
 DEVICE, READER = FLEET.for_device(7, "North gate"), FLEET.for_reader()
 _LONG_SIDE = 1920
 _SLACK_PX = 12  # about two of the comparison's cells
+_DEVICES = 100
 _CHUNK = 20_000
 
 
@@ -171,10 +177,35 @@ def shared_id(paths: Sequence[Path], count: int, scratch: Path) -> Table:
     return rows
 
 
-def scale(path: Path, count: int, small_location: str, large_location: str, scratch: Path) -> Table:
-    """Fill two registries with tiny records of random IDs, and time them in turns by the wall clock."""
+def _pad(location: str, record: Record, count: int) -> None:
+    """Store one record's bytes under random IDs of the same devices, at a fraction of the cost of signing."""
+    rest, rng = rest_of(record)[1:], np.random.default_rng(1)
+    with closing(open_database(location, create=False)) as database:
+        for start in range(0, count, 5 * _CHUNK):
+            batch = [
+                (
+                    device.to_bytes(4, "big") + os.urandom(4),
+                    os.urandom(16),
+                    b"",
+                    os.urandom(32),
+                    start,
+                    device,
+                    *rest,
+                )
+                for device in rng.integers(_DEVICES, size=min(5 * _CHUNK, count - start)).tolist()
+            ]
+            database.run(partial(database.execute_many, INSERT, batch), write=True)
+
+
+def scale(
+    path: Path, count: int, signed: int, small_location: str, large_location: str, scratch: Path
+) -> Table:
+    """Fill two registries with tiny records of random IDs, and time them in turns by the wall clock.
+
+    Only the last `signed` records of the large one are signed, added with their checks, and looked up.
+    """
     devices, rng = (
-        [FLEET.for_device(number, f"Camera {number}") for number in range(100)],
+        [FLEET.for_device(number, f"Camera {number}") for number in range(_DEVICES)],
         np.random.default_rng(0),
     )
     image = _photo(path)
@@ -184,7 +215,8 @@ def scale(path: Path, count: int, small_location: str, large_location: str, scra
     adding_s = checking_s = 0.0
     ids: list[list[bytes]] = [[], []]
     with Registry(small_location, create=True) as small, Registry(large_location, create=True) as large:
-        for registry, size, sample in zip((small, large), (min(1000, count), count), ids, strict=True):
+        _pad(large_location, Record.sign(DEVICE, payload, tiny), count - signed)
+        for registry, size, sample in zip((small, large), (min(1000, count), signed), ids, strict=True):
             for start in range(0, size, _CHUNK):
                 keys = [devices[each] for each in rng.integers(len(devices), size=min(_CHUNK, size - start))]
                 records = [Record.sign(key, key.random_payload(), tiny) for key in keys]
@@ -220,8 +252,8 @@ def scale(path: Path, count: int, small_location: str, large_location: str, scra
                 [[_wall_ms(call, which) for which in (0, 1)] for _ in range(repeats)], axis=0
             )
             rows.append([name, f"{few:.2f}", f"{many:.2f}", f"{many / few:.2f}"])
-    rows.append(["checking the signatures alone, s", "", f"{checking_s:.1f}", ""])
-    return [*rows, ["adding, s", "", f"{adding_s:.1f}", f"{adding_s / checking_s:.2f}"]]
+    rows.append([f"checking {signed:,} signatures alone, s", "", f"{checking_s:.1f}", ""])
+    return [*rows, ["adding their records, s", "", f"{adding_s:.1f}", f"{adding_s / checking_s:.2f}"]]
 
 
 def _wall_ms(call: Callable[[int], None], which: int) -> float:
