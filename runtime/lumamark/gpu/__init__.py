@@ -1,1 +1,1 @@
-"""PyCUDA: the GPU's context and buffers, and the two full-resolution steps for frames that lie on it."""
+"""PyCUDA: the GPU's context and buffers, and the full-resolution steps for frames that lie on it."""

@@ -1,5 +1,5 @@
-// The two full-resolution steps, for a frame on the GPU. pixels/kernels.py has their CPU versions:
-// `add` gives the same bits, and `shrink` the same sums in another order.
+// The full-resolution steps, for a frame on the GPU. pixels/kernels.py has their CPU versions:
+// `add` and `lay` give the same bits, and `shrink` the same sums in another order.
 // No thread depends on another, so the tests can also run this file as plain C++.
 // kernels.py packs the structures, and defines RESIDUAL_STEPS, RESIDUAL_LIMIT, RUN and ROWS.
 
@@ -68,6 +68,11 @@ __device__ inline int fixed_point(const float *level) {
     return int(fminf(fmaxf(__ldg(level), -RESIDUAL_LIMIT), RESIDUAL_LIMIT) * RESIDUAL_STEPS);
 }
 
+// Add within the legal range. A sample outside it is never pushed further out, nor pulled in.
+__device__ inline int legal(int old, int change, Coding coding) {
+    return min(max(old + change, min(old, coding.lowest)), max(old, coding.highest));
+}
+
 // Enlarge one row of the residual at N places, in fixed point.
 template <int N>
 __device__ Run<int, N> enlarge(Grid residual, int y, Run<unsigned, N> firsts, Run<short, N> fractions) {
@@ -116,12 +121,32 @@ __device__ void add(
 #pragma unroll
         for (int i = 0; i < N; i++) {
             const int level = upper.at[i] + ((lower.at[i] - upper.at[i]) * weight >> 7) + thresholds.at[i];
-            const int old = samples[j].at[i];
-            const int moved = old + (level >> coding.dropped_bits) * (1 << coding.padding_bits);
-            // A sample outside the legal range is never pushed further out, nor pulled in.
-            stamped.at[i] = min(max(moved, min(old, coding.lowest)), max(old, coding.highest));
+            const int change = (level >> coding.dropped_bits) * (1 << coding.padding_bits);
+            stamped.at[i] = legal(samples[j].at[i], change, coding);
         }
         *reinterpret_cast<Run<Sample, N> *>(corner + j * frame.row_stride) = stamped;
+    }
+}
+
+// A mid-grey plane that carries a residual, as in marking/stamp/overlay.py, and how far it is shifted over a frame.
+struct Overlay {
+    const char *data;
+    int down, right, middle, unused;
+};
+
+// One thread stamps one column of ROWS rows. The overlay's rows are packed, and it has the frame's size.
+template <typename Sample>
+__device__ void lay(Frame frame, Coding coding, Overlay overlay) {
+    const int x = blockIdx.x * blockDim.x + threadIdx.x, top = ROWS * (blockIdx.y * blockDim.y + threadIdx.y);
+    const int column = x - overlay.right;
+    if (x >= frame.width || column < 0 || column >= frame.width) return;
+    const Sample *drawn = reinterpret_cast<const Sample *>(overlay.data) + column;
+#pragma unroll
+    for (int j = 0; j < ROWS; j++) {
+        const int y = top + j, row = y - overlay.down;
+        if (y >= frame.height || row < 0 || row >= frame.height) continue;
+        Sample *sample = reinterpret_cast<Sample *>(frame.data + y * frame.row_stride + x * frame.pixel_stride);
+        *sample = legal(*sample, __ldg(drawn + static_cast<long long>(row) * frame.width) - overlay.middle, coding);
     }
 }
 
@@ -137,9 +162,14 @@ __device__ void add(
         add<Sample, N>(frame, coding, rows, columns, residual, dither);                                 \
     }
 
+#define LAY_KERNEL(name, Sample) \
+    extern "C" __global__ void name(Frame frame, Coding coding, Overlay overlay) { lay<Sample>(frame, coding, overlay); }
+
 SHRINK_KERNEL(shrink_uint8, unsigned char)
 SHRINK_KERNEL(shrink_uint16, unsigned short)
 ADD_KERNEL(add_uint8, unsigned char, 1)
 ADD_KERNEL(add_uint16, unsigned short, 1)
 ADD_KERNEL(add_runs_uint8, unsigned char, RUN)
 ADD_KERNEL(add_runs_uint16, unsigned short, RUN)
+LAY_KERNEL(lay_uint8, unsigned char)
+LAY_KERNEL(lay_uint16, unsigned short)

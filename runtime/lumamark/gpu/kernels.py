@@ -15,14 +15,16 @@ import numpy as np
 
 from lumamark.errors import FileError, ModelError
 from lumamark.gpu.device import Gpu, Lane, UnavailableError, open_gpu
-from lumamark.gpu.frames import Frame
 from lumamark.pixels.kernels import RESIDUAL_LIMIT, RESIDUAL_STEPS
 from lumamark.pixels.luma import Coding, Shape, Taps, dither
+from lumamark.pixels.resident import Frame
 from lumamark.storage import cache_folder, read_file, write_file
 
 Launch = Callable[[], None]  # queues a kernel whose arguments are already on the GPU
 
-NAMES = tuple(f"{step}_{dtype}" for step in ("shrink", "add", "add_runs") for dtype in ("uint8", "uint16"))
+NAMES = tuple(
+    f"{step}_{dtype}" for step in ("shrink", "add", "add_runs", "lay") for dtype in ("uint8", "uint16")
+)
 
 _RUN, _ROWS = 4, 8  # the columns and rows that one thread stamps
 _BLOCK = (32, 4, 1)
@@ -74,7 +76,7 @@ class Kernels:
         """Add the enlarged, dithered residual to a plane, in place."""
         arguments = (
             _frame(plane),
-            struct.pack("4i", coding.dropped_bits, coding.padding_bits, coding.black, coding.white),
+            _coding(coding),
             self._taps("bilinear rows", row_taps),
             self._taps("bilinear columns", column_taps),
             struct.pack("Q2i", self.lane.upload("residual", residual), *residual.shape),
@@ -86,6 +88,11 @@ class Kernels:
         )
         threads = -(-height // _ROWS), width // _RUN if in_runs else width
         return self._launch(f"{'add_runs' if in_runs else 'add'}_{plane.dtype}", threads, arguments)
+
+    def lay(self, plane: Frame, coding: Coding, overlay: int, shift: tuple[int, int]) -> Launch:
+        """Add the overlay at this address to a plane, in place, shifted down and to the right."""
+        arguments = _frame(plane), _coding(coding), struct.pack("Q4i", overlay, *shift, coding.middle, 0)
+        return self._launch(f"lay_{plane.dtype}", (-(-plane.shape[0] // _ROWS), plane.shape[1]), arguments)
 
     def _taps(self, name: str, taps: Taps) -> bytes:
         firsts, weights = taps
@@ -110,6 +117,10 @@ _kernels_on = cache(Kernels)
 
 def _frame(frame: Frame) -> bytes:
     return struct.pack("Q3q2i", frame.address, *(*frame.strides, 0)[:3], *frame.shape[:2])
+
+
+def _coding(coding: Coding) -> bytes:
+    return struct.pack("4i", coding.dropped_bits, coding.padding_bits, coding.black, coding.white)
 
 
 def _compiled(gpu: Gpu) -> bytes:

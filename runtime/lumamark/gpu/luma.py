@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from lumamark.errors import InputError
-from lumamark.gpu.frames import Frame
 from lumamark.gpu.kernels import Launch, load_kernels
 from lumamark.pixels.luma import Coding, Luma, Taps, luma_weights
+from lumamark.pixels.resident import Frame
 
 
 class GpuLuma(Luma):
@@ -26,8 +25,7 @@ class GpuLuma(Luma):
             gpu.driver.Context.synchronize()
 
     def add_in_place(self, residual: np.ndarray) -> None:
-        if self.frame.read_only or 0 in self.frame.strides:
-            raise InputError("the frame is read-only, so it cannot be stamped in place")
+        self.frame.check_writable()
         with self._kernels.lane.use():
             self.adding(residual)()
 
@@ -39,3 +37,7 @@ class GpuLuma(Luma):
         with self._kernels.lane.use():
             self._kernels.shrink(self.frame, weights, row_taps, column_taps)()
             self._kernels.lane.download("grid", out)
+
+    def _pick(self, weight: np.float32, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+        row_taps, column_taps = ((places, np.ones(len(places), np.float32)) for places in (rows, columns))
+        self._shrink(np.array([weight]), row_taps, column_taps, out)

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lumamark.errors import InputError, LimitError
+from lumamark.pixels.luma import is_on_gpu
+from lumamark.pixels.resident import Frame
 
 MAX_SIDE = 16384
 _MAX_STRIDE_BYTES = 8 * MAX_SIDE
@@ -43,19 +45,22 @@ _OTHER_NAMES = {  # as FFmpeg, GStreamer and V4L2 spell them
     "gray8": "gray",
     "grey": "gray",
 }
+FFMPEG_NAMES = frozenset({"yuv420p", "yuyv422", "uyvy422", "p010le"})  # which no other tool uses
 
 
 @dataclass(frozen=True)
 class FrameFormat:
     """A raw frame's layout: nv12, nv21, i420, yv12, yuyv, uyvy, p010 or gray.
 
-    `stride` is the bytes from one row of luma to the next, if rows are padded.
+    `stride` is the bytes from one row of luma to the next, if rows are padded. `gstreamer` pads as GStreamer does
+    by default: each plane's rows to a multiple of four bytes, and the luma above chroma to an even height.
     """
 
     name: str
     width: int
     height: int
     stride: int | None = None
+    gstreamer: bool = False
 
     def __post_init__(self) -> None:
         name = str(self.name).lower()
@@ -90,23 +95,38 @@ class FrameFormat:
     @property
     def frame_bytes(self) -> int:
         """The size of a whole frame whose planes follow each other without a gap."""
-        planes, stride = _LAYOUTS[self.name].chroma_planes, self.stride or self._row_bytes
-        pair_bytes = 2 * self._dtype.itemsize
-        chroma_row = stride + -stride % pair_bytes if planes else 0
-        return stride * self.height + chroma_row * ((self.height + 1) // 2)
+        rows = self.height + (self.height % 2 if self.gstreamer and self.chroma_stride else 0)
+        chroma_rows = _LAYOUTS[self.name].chroma_planes * ((self.height + 1) // 2)
+        return self.luma_stride * rows + self.chroma_stride * chroma_rows
 
-    def luma(self, buffer: Any) -> np.ndarray:
-        """Return the HxW luma samples of a frame as a view of any contiguous buffer, such as an mmap."""
-        layout, size, stride = _LAYOUTS[self.name], self._dtype.itemsize, self.stride or self._row_bytes
-        try:
-            data = np.frombuffer(buffer, np.uint8)
-        except (TypeError, ValueError, BufferError) as error:
-            raise InputError(f"a raw frame is a contiguous buffer of bytes: {error}") from error
-        needed = stride * (self.height - 1) + self._row_bytes
-        if len(data) < needed:
-            raise InputError(f"the luma of {self} takes {needed:,} bytes, but the buffer has {len(data):,}")
-        strides = (stride, layout.step * size)
-        return np.ndarray((self.height, self.width), self._dtype, data, layout.first * size, strides)
+    @property
+    def luma_bytes(self) -> int:
+        """The bytes from the first row of luma to the end of the last."""
+        return self.luma_stride * (self.height - 1) + self._row_bytes
+
+    @property
+    def luma_stride(self) -> int:
+        return self.stride or self._padded(self._row_bytes)
+
+    @property
+    def chroma_stride(self) -> int:
+        """The bytes from one row of a chroma plane to the next, or 0 if there is no such plane."""
+        planes, pair_bytes = _LAYOUTS[self.name].chroma_planes, 2 * self._dtype.itemsize
+        return planes and self._padded((self.luma_stride + -self.luma_stride % pair_bytes) // planes)
+
+    def luma(self, buffer: Any) -> Any:
+        """Return the HxW luma samples of a frame as a view of any contiguous buffer, such as an mmap or a GPU's."""
+        layout, size = _LAYOUTS[self.name], self._dtype.itemsize
+        shape, strides = (self.height, self.width), (self.luma_stride, layout.step * size)
+        data = Frame.of(buffer).as_bytes() if is_on_gpu(buffer) else _bytes_of(buffer)
+        if data.size < (needed := self.luma_bytes):
+            raise InputError(f"the luma of {self} takes {needed:,} bytes, but the buffer has {data.size:,}")
+        if isinstance(data, Frame):
+            return data.view(shape, self._dtype, layout.first * size, strides)
+        return np.ndarray(shape, self._dtype, data, layout.first * size, strides)
+
+    def _padded(self, row_bytes: int) -> int:
+        return row_bytes + -row_bytes % 4 if self.gstreamer else row_bytes
 
     @property
     def _dtype(self) -> np.dtype:
@@ -116,3 +136,10 @@ class FrameFormat:
     def _row_bytes(self) -> int:
         step = _LAYOUTS[self.name].step
         return (self.width + -self.width % step) * step * self._dtype.itemsize
+
+
+def _bytes_of(buffer: Any) -> np.ndarray:
+    try:
+        return np.frombuffer(buffer, np.uint8)
+    except (TypeError, ValueError, BufferError) as error:
+        raise InputError(f"a raw frame is a contiguous buffer of bytes: {error}") from error

@@ -38,6 +38,10 @@ class Coding:
         return 16 << self.bit_depth - 8 + self.padding_bits if self.limited_range else 0
 
     @property
+    def middle(self) -> int:
+        return 1 << self.bit_depth + self.padding_bits - 1
+
+    @property
     def white(self) -> int:
         top = 235 << self.bit_depth - 8 if self.limited_range else (1 << self.bit_depth) - 1
         return top << self.padding_bits
@@ -90,13 +94,23 @@ class Luma:
     def grid(self, shape: Shape) -> np.ndarray:
         """Return luma at this size as float32, 0 for black and 255 for white."""
         height, width = min(shape[0], self.shape[0]), min(shape[1], self.shape[1])
-        out = np.empty((height, width), np.float32)
+        out = self.sampled(area_taps(self.shape[0], height), area_taps(self.shape[1], width))
+        return out if out.shape == shape else cv2.resize(out, shape[::-1], interpolation=cv2.INTER_CUBIC)
+
+    def sampled(self, row_taps: Taps, column_taps: Taps) -> np.ndarray:
+        """Return luma as `grid` does, under any taps whose weights sum to 1."""
+        out = np.empty((len(row_taps[0]), len(column_taps[0])), np.float32)
         gain = np.float32(255 / (self.coding.white - self.coding.black))
-        row_taps, column_taps = area_taps(self.shape[0], height), area_taps(self.shape[1], width)
         self._shrink(gain * self._weights, row_taps, column_taps, out)
         if self.coding.black:
             out -= gain * self.coding.black
-        return out if out.shape == shape else cv2.resize(out, shape[::-1], interpolation=cv2.INTER_CUBIC)
+        return out
+
+    def picked(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Return a plane's samples at these uint32 rows and columns, as float32 in steps of an 8-bit sample."""
+        out = np.empty((len(rows), len(columns)), np.float32)
+        self._pick(np.float32(128 / self.coding.middle), rows, columns, out)
+        return out
 
     def plus(self, residual: np.ndarray) -> np.ndarray:
         """Return a copy of the picture with a residual (float32 grey levels, any size) spread over it."""
@@ -117,6 +131,9 @@ class Luma:
     def _shrink(self, weights: np.ndarray, row_taps: Taps, column_taps: Taps, out: np.ndarray) -> None:
         samples, stride = _flatten(self._rows, writeable=False)
         kernels.shrink(samples, stride, self.shape[1], self._step, weights, row_taps, column_taps, out)
+
+    def _pick(self, weight: np.float32, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+        kernels.pick(*_flatten(self._rows, writeable=False), self._step, weight, rows, columns, out)
 
     def _fit(self, residual: np.ndarray) -> tuple[np.ndarray, Taps, Taps]:
         """Return the residual as a kernel takes it, with the taps that enlarge its rows and its columns."""

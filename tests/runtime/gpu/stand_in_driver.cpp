@@ -72,6 +72,7 @@ static CUfunc_st callable(void (*kernel)(Arguments...)) {
 static std::map<std::string, CUfunc_st> kernels = {
     KERNEL(shrink_uint8), KERNEL(shrink_uint16),  KERNEL(add_uint8),
     KERNEL(add_uint16),   KERNEL(add_runs_uint8), KERNEL(add_runs_uint16),
+    KERNEL(lay_uint8),    KERNEL(lay_uint16),
 };
 
 CUresult cuInit(unsigned) { return stand_in_plugged_in ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE; }
@@ -158,6 +159,20 @@ CUresult cuMemcpyDtoHAsync(void *target, CUdeviceptr source, size_t size, CUstre
 }
 CUresult cuMemcpyDtoDAsync(CUdeviceptr target, CUdeviceptr source, size_t size, CUstream stream) {
     return copy(device_memory, target, device_memory, source, size, stream);
+}
+
+template <typename Value>
+static CUresult fill(CUdeviceptr target, Value value, size_t count, CUstream stream) {
+    IN_CONTEXT;
+    if (!stream || !holds(device_memory, target, count * sizeof value)) return CUDA_ERROR_INVALID_VALUE;
+    stream->queued.push_back([=] { std::fill_n(reinterpret_cast<Value *>(target), count, value); });
+    DONE;
+}
+CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t count, CUstream stream) {
+    return fill(target, value, count, stream);
+}
+CUresult cuMemsetD16Async(CUdeviceptr target, unsigned short value, size_t count, CUstream stream) {
+    return fill(target, value, count, stream);
 }
 
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned, CUjit_option *, void **) {

@@ -18,6 +18,7 @@ from lumamark.marking.read.checks import Decoded, agreement
 from lumamark.marking.read.coarse import coarse_table, guess_coarse
 from lumamark.marking.read.decoding import Reading
 from lumamark.marking.read.scoring import best_rectangle
+from lumamark.marking.read.travelling import shifted_agreement
 from lumamark.marking.read.views import View, Views
 from lumamark.marking.result import Geometry, Region, Result
 from lumamark.pixels.luma import Shape
@@ -68,7 +69,7 @@ def mapped(result: Result, matrix: np.ndarray) -> Result:
 
 
 def presence(result: Result, views: Views, carriers: Sequence[Carrier]) -> float:
-    """Return a picture's agreement with a mark that was read from another, in which it lay the same way."""
+    """Return a picture's agreement with a mark that was read from another, in which it lay alike but for a shift."""
     assert result.payload and result.tag and result.region and result.homography is not None
     carrier = next(carrier for carrier in carriers if carrier.key.id == result.key_id)
     if result.whole:
@@ -84,7 +85,8 @@ def presence(result: Result, views: Views, carriers: Sequence[Carrier]) -> float
         middle = apply(np.linalg.inv(result.homography), np.mean(result.region, 0))
         zoom = math.sqrt(abs(np.linalg.det(stretch_of(result.homography, middle))))
         view = views.at_zoom(max(zoom, views.nominal_zoom / 2))
-        bits = soft_bits(fold(view.estimate, np.linalg.inv(view.to_picture) @ result.homography), carrier)
+        spectrum = fold(view.estimate, np.linalg.inv(view.to_picture) @ result.homography)
+        return shifted_agreement(spectrum, carrier, result.payload, result.tag)
     return agreement(bits, result.payload, result.tag)
 
 
