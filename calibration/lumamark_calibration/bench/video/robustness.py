@@ -104,20 +104,22 @@ def measure(
                     encoder.add(frame)
             for encoder in encoders:
                 encoder.finish()
-        windows = {
-            name: [
-                StreamReader(marker).first_mark(each.views for each in window).payload == payload
-                for window in _windows(marker, copy)
-            ]
-            for name, copy in copies.items()
-        }
+        windows = {name: windows_read(marker, copy, payload) for name, copy in copies.items()}
     return Outcome(scores, windows)
 
 
-def _windows(marker: Marker, path: Path) -> Iterator[list[Sample]]:
+def windows_read(marker: Marker, copy: Path | bytes, payload: bytes) -> list[bool]:
+    """Say of every three seconds of a video whether they alone give the exact payload."""
+    return [
+        StreamReader(marker).first_mark(each.views for each in window).payload == payload
+        for window in _windows(marker, copy)
+    ]
+
+
+def _windows(marker: Marker, copy: Path | bytes) -> Iterator[list[Sample]]:
     """Yield the samples of three seconds from each whole second on, and those of the last three."""
     recent: deque[Sample] = deque()
-    with open_source(path) as video:
+    with open_source(copy) as video:
         end_s = WINDOW_S
         for each in samples(StreamReader(marker), video, video.frames(), None):
             if each.start_s >= end_s:
