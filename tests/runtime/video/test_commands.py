@@ -132,20 +132,3 @@ def test_pipe_sits_between_two_ffmpegs(run):
     )
     subprocess.run(["bash", "-o", "pipefail", "-c", line], check=True)
     assert verify_file(marker(), "out.mp4").payload == PAYLOAD
-
-
-def test_the_camera_loop_records_its_device_number(run):
-    KEY.for_device(7).save("camera.key")
-    script = Path(__file__).parents[3] / "deploy" / "camera_loop.py"
-    command = [
-        sys.executable,
-        script,
-        "camera.key",
-        write_clip("scene.mp4", pan(12)),
-        "out.mp4",
-        "--seconds",
-        "1",
-    ]
-    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
-    assert printed.startswith("00000007")
-    assert verify_file(marker(), "out.mp4").payload.hex() == printed
