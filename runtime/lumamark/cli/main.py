@@ -18,6 +18,7 @@ _BUILT_IN = {
     "registry": "lumamark.cli.registry:registry",
     "logo": "lumamark.cli.logo:logo",
     "pipe": "lumamark.cli.pipe:pipe",
+    "gstreamer": "lumamark.cli.gstreamer:gstreamer",
     "hide": "lumamark.cli.hide:hide",
     "restore": "lumamark.cli.hide:restore",
     "seal": "lumamark.cli.seal:seal",

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from lumamark.pixels.frames import FrameFormat
 
 _PIPE_BYTES = 1 << 20  # the most that Linux grants by default; its usual 64 KiB costs a switch for each
+_CLEAR_RATIO = 8.0  # of the variances of chroma's column means, at the true stride and the other
+_FLAT_CHROMA = 0.1  # such a variance, in levels squared, that says nothing
 
 
 @click.command()
@@ -32,42 +34,99 @@ _PIPE_BYTES = 1 << 20  # the most that Linux grants by default; its usual 64 KiB
 @click.option(
     "--stride", type=int, metavar="BYTES", help="From one row of luma to the next, if rows are padded."
 )
+@click.option(
+    "--gstreamer/--packed",
+    default=None,
+    help="Planes are padded as GStreamer pads them, or only by --stride, as FFmpeg's are.",
+)
 @click.option("--full-range", is_flag=True, help="Luma runs from 0 to 255, not from 16 to 235.")
 @options.marker_options
 @options.payload_options
+@click.option("--manifest", metavar="FILE", help="Append a signed timeline of the frames to this file.")
+@click.option(
+    "--fps",
+    type=click.FloatRange(0.01, 1000),
+    help="The timeline's frames a second.  [default: as they arrive]",
+)
 @click.option("--verify", is_flag=True, help="Read the frames: print the first ID as JSON, and stop.")
 def pipe(keys: tuple[Key, ...], model: str, backend: str, strength: float, **given: Any) -> None:
     """Stamp raw frames from standard input onto standard output, each as soon as it is whole.
 
-    Without --payload or --text, a random 8-byte ID is printed on standard error.
+    Without --payload or --text, each new 8-byte ID is printed on standard error.
     """
-    from lumamark.pixels.frames import FrameFormat
-
     payload = parse_payload(given["payload_hex"], given["text"])
-    frame_format = FrameFormat(given["name"], given["size"][0], given["size"][1], given["stride"])
-    if given["verify"] and payload is not None:
-        raise click.UsageError("--verify reads an ID, so it takes no --payload or --text")
+    formats = _formats(given["name"], given["size"], given["stride"], given["gstreamer"])
+    if given["verify"] and (payload is not None or given["manifest"]):
+        raise click.UsageError("--verify reads an ID, so it takes no --payload, --text or --manifest")
     if sys.stdin.isatty() or (sys.stdout.isatty() and not given["verify"]):
         raise click.UsageError("raw frames come from a pipe or a file and go to one, not a terminal")
-    marker = Recipe(keys, model, strength, backend, None if given["verify"] else 1).build()
     if given["verify"]:
-        _verify(marker, frame_format)
+        _verify(Recipe(keys, model, strength, backend).build(), formats)
         return
-    if payload is None:
-        payload = keys[0].random_payload()
-        click.echo(payload.hex(), err=True)
-    _stamp(marker, payload, frame_format, limited_range=not given["full_range"])
+
+    from lumamark.live import LiveStamper
+
+    stamper = LiveStamper(
+        keys[0], payload, given["manifest"], model=model, strength=strength, backend=backend
+    )
+    layout, fps = formats[0], given["fps"]
+    coding = {"bit_depth": layout.bit_depth, "msb_aligned": layout.msb_aligned}
+    _widen(sys.stdout)
+    with contextlib.closing(stamper.open(limited_range=not given["full_range"], **coding)) as writer:
+        for number, frame in enumerate(_frames(formats)):
+            writer.stamp(layout.luma(frame), number / fps if fps else None)
+            if writer.payload != payload:
+                payload = writer.payload
+                click.echo(payload.hex(), err=True)
+            write_standard_output(frame)
 
 
-def _frames(frame_format: FrameFormat) -> Iterator[bytearray]:
+def _formats(
+    name: str, size: tuple[int, int], stride: int | None, gstreamer: bool | None
+) -> list[FrameFormat]:
+    """Return the layouts that the options may mean. They agree on the luma, and the smaller frame is first."""
+    from lumamark.pixels.frames import FFMPEG_NAMES, FrameFormat
+
+    given = FrameFormat(name, *size, stride, bool(gstreamer))
+    padded = FrameFormat(name, *size, gstreamer=True)
+    is_open = (
+        gstreamer is None and name.lower() not in FFMPEG_NAMES and padded.luma_stride == given.luma_stride
+    )
+    return [given, padded] if is_open and padded.frame_bytes != given.frame_bytes else [given]
+
+
+def _choose(formats: list[FrameFormat], frame: bytearray) -> FrameFormat:
+    """Tell two layouts apart by a frame's chroma, whose columns line up only at their true stride."""
+    import numpy as np
+
+    def contrast(layout: FrameFormat) -> float:
+        rows, start = layout.height // 2, layout.luma_stride * layout.height
+        plane = np.frombuffer(frame, np.uint8, rows * layout.chroma_stride, start).reshape(rows, -1)
+        return float(plane.mean(0).var())
+
+    unlikely, likely = sorted(formats, key=contrast)
+    if contrast(likely) > _CLEAR_RATIO * contrast(unlikely) + _FLAT_CHROMA:
+        return likely
+    raise InputError(
+        f"a frame of {likely} has {formats[0].frame_bytes:,} bytes from FFmpeg and {formats[1].frame_bytes:,} from "
+        "GStreamer, and the first does not show which this is; give --packed or --gstreamer"
+    )
+
+
+def _frames(formats: list[FrameFormat]) -> Iterator[bytearray]:
     """Yield one buffer again and again, filled with the next frame."""
     _widen(sys.stdin)
-    frame, count = bytearray(frame_format.frame_bytes), 0
+    layout, count = formats[0], 0
+    frame = bytearray(layout.frame_bytes)
     while size := sys.stdin.buffer.readinto(frame):  # type: ignore[union-attr]
-        if size < len(frame):
+        if len(formats) > 1 and not count and size == len(frame):
+            layout = _choose(formats, frame)
+            frame += sys.stdin.buffer.read(layout.frame_bytes - size)
+            size = len(frame)
+        if size < layout.frame_bytes:
             raise InputError(
-                f"the input ends {size:,} bytes into frame {count + 1}, and a frame of {frame_format} has "
-                f"{len(frame):,}; check --size, --format and --stride"
+                f"the input ends {size:,} bytes into frame {count + 1}, and a frame of {layout} has "
+                f"{layout.frame_bytes:,}; check --size, --format, --stride and --gstreamer"
             )
         yield frame
         count += 1
@@ -83,22 +142,12 @@ def _widen(stream: Any) -> None:
             fcntl.fcntl(stream.fileno(), fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
-def _stamp(marker: Marker, payload: bytes, frame_format: FrameFormat, limited_range: bool) -> None:
-    from lumamark.marking.stamp.stream import StreamWriter
-
-    writer = StreamWriter(marker, payload, frame_format, limited_range=limited_range)
-    _widen(sys.stdout)
-    for frame in _frames(frame_format):
-        writer.stamp(frame)
-        write_standard_output(frame)
-
-
-def _verify(marker: Marker, frame_format: FrameFormat) -> None:
+def _verify(marker: Marker, formats: list[FrameFormat]) -> None:
     from lumamark.marking.read.frames import StreamReader
     from lumamark.pipeline.results import Mark, Outcome, Report
 
     reader = StreamReader(marker)
-    result = reader.first_mark(reader.views(frame_format.luma(frame)) for frame in _frames(frame_format))
+    result = reader.first_mark(reader.views(formats[0].luma(frame)) for frame in _frames(formats))
     click.echo(
         json.dumps(Outcome("-", "read", report=Report((Mark(result),) if result else ())).verify_record())
     )
