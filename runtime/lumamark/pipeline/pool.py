@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import atexit
 import gc
+import itertools
 import logging
 import multiprocessing.util
 import os
@@ -33,9 +34,22 @@ _RETRY_S = 5
 
 log = logging.getLogger("lumamark")
 
+_alarm: socket.socket | None = None  # in a worker: holds a byte while its call is abandoned
+
 
 class CrashError(FileError):
     """A fault of ours, or of a codec's, on one file."""
+
+
+class UnwantedError(LumamarkError):
+    """A call gave up, since nobody waits for its value any more."""
+
+
+def stop_if_unwanted(*_: object) -> None:
+    """End a worker's call if it has been abandoned. Long calls ask between their steps."""
+    with suppress(BlockingIOError):
+        if _alarm is not None and _alarm.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT):
+            raise UnwantedError("abandoned")
 
 
 def attempt(call: Call, prepared: object) -> Any:
@@ -66,11 +80,12 @@ class Pool:
         self.size, self._arguments, self._limit_s = size, (prepare, threads), limit_s
         self.waiting: list[_Job] = []
         self.warm: set[int] = set()
-        self.busy: set[int] = set()
+        self.busy: dict[int, _Job] = {}
         self.restarts = 0
         self.started: list[Future[None]] = [Future() for _ in range(size)]  # or why a worker could not
         self._changed, self._closed = threading.Condition(), threading.Event()
         self._processes: dict[int, Any] = {}
+        self._alarms = [socket.socketpair() for _ in range(size)]
         self._keepers = [threading.Thread(target=self._keep, args=(n,), daemon=True) for n in range(size)]
         atexit.register(self.close)  # or multiprocessing would wait for the workers for ever
         for keeper in self._keepers:
@@ -84,6 +99,15 @@ class Pool:
             self._changed.notify_all()
         return job.future
 
+    def abandon(self, future: Future[Any]) -> None:
+        """Take a call from the queue or, if it has started, have it end at its next `stop_if_unwanted`."""
+        with self._changed:
+            if future.cancel():
+                self.waiting[:] = [job for job in self.waiting if job.future is not future]
+            for place, job in self.busy.items():
+                if job.future is future:
+                    self._alarms[place][0].send(b"!")
+
     def close(self) -> None:
         """Kill the workers."""
         atexit.unregister(self.close)
@@ -94,6 +118,8 @@ class Pool:
                 process.kill()
         for keeper in self._keepers:
             keeper.join()
+        for end in itertools.chain(*self._alarms):
+            end.close()
 
     def _keep(self, place: int) -> None:
         while not self._closed.is_set():
@@ -116,7 +142,8 @@ class Pool:
         for end in (link, far_end):
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
         # Not "fork": the caller may hold threads of ONNX Runtime, or a CUDA context.
-        process = multiprocessing.get_context("spawn").Process(target=_work, args=(far_end, *self._arguments))
+        arguments = (far_end, self._alarms[place][1], *self._arguments)
+        process = multiprocessing.get_context("spawn").Process(target=_work, args=arguments)
         with link, link.makefile("rb") as answers:
             with far_end, self._changed:
                 if self._closed.is_set():
@@ -141,7 +168,7 @@ class Pool:
         with self._changed:
             while place in self.warm and process.is_alive() and not self._closed.is_set():
                 if job := self._take(place):
-                    self.busy.add(place)
+                    self.busy[place] = job
                     return job
                 self._changed.wait(_WATCH_S)
         return None
@@ -164,7 +191,9 @@ class Pool:
             self.warm.discard(place)
             late = isinstance(error, TimeoutError)
             value = LimitError(f"past the limit of {self._limit_s:g} seconds of work") if late else error
-        self.busy.discard(place)
+        with self._changed, suppress(BlockingIOError):
+            del self.busy[place]
+            self._alarms[place][1].recv(1024, socket.MSG_DONTWAIT)
         job.future.set_result(value)
 
 
@@ -175,8 +204,10 @@ def _receive(answers: Any, when: str) -> Any:
         raise CrashError(f"the worker process died {when}, perhaps for lack of memory") from None
 
 
-def _work(link: socket.socket, prepare: Callable[[], object], threads: int) -> None:
+def _work(link: socket.socket, alarm: socket.socket, prepare: Callable[[], object], threads: int) -> None:
     """A worker's life. Its first message is None when it is ready, or else the reason why not."""
+    global _alarm
+    _alarm = alarm
 
     def exit_with_parent() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
