@@ -30,8 +30,20 @@ spec:
       containers:
         - name: server
           image: lumamark
-          args: ["--key=/etc/lumamark/server.key", "--create", "--workers=2"] # one worker for each CPU requested
+          args:
+            - --key=/etc/lumamark/server.key
+            - --create
+            - --workers=2 # one for each CPU requested
+            # The Service's names. An ingress also needs its own, and --proxy=NETWORK.
+            - --allow-host=lumamark
+            - --allow-host=lumamark.$(NAMESPACE)
+            - --allow-host=lumamark.$(NAMESPACE).svc
+            - --allow-host=lumamark.$(NAMESPACE).svc.cluster.local
           env:
+            - name: NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
             # The postgresql:// URL that all pods share.
             - name: LUMAMARK_REGISTRY
               valueFrom:

@@ -57,6 +57,7 @@ def test_its_steps_give_a_server_that_works_without_the_source(tmp_path, key_fil
     with serving(["--workers=1"], running, command=json.loads(last["ENTRYPOINT"])) as server:
         assert title_read_by(server) == "Cup"
         assert get(server, "/").status == get(server, "/static/kiosk.js").status == 200
+        assert get(server, "/", [("Host", "rebound.example")]).status == 421
         health = json.loads(last["HEALTHCHECK"].partition("CMD")[2].replace("8000", str(server.port)))
         subprocess.run(health, env=building, check=True)
     assert server.process.returncode == 0

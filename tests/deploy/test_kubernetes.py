@@ -60,9 +60,13 @@ def test_two_pods_share_a_registry_and_their_probes_pass(
     (folder := tmp_path / "mounted").mkdir()
     for name, content in secret["data"].items():
         (folder / name).write_bytes(base64.b64decode(content))
-    arguments = [argument.replace(mount, str(folder)) for argument in container["args"]]
+    arguments = [
+        argument.replace(mount, str(folder)).replace("$(NAMESPACE)", "news") for argument in container["args"]
+    ]
     required = [
-        each["name"] for each in container["env"] if not each["valueFrom"]["secretKeyRef"].get("optional")
+        each["name"]
+        for each in container["env"]
+        if (source := each["valueFrom"].get("secretKeyRef")) and not source.get("optional")
     ]
     environment = dict(zip(required, [postgres.new_database()], strict=True))
     with Registry(recorded / "fleet.db") as registry:
@@ -70,6 +74,9 @@ def test_two_pods_share_a_registry_and_their_probes_pass(
     with serving(arguments, environment) as first, serving(arguments, environment) as second:
         for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
             assert get(first, container[probe]["httpGet"]["path"]).status == 200
+        service = objects["Service"]["metadata"]["name"]
+        hosts = (service, f"{service}.news.svc.cluster.local", f"{service}.example")
+        assert [get(first, "/", [("Host", host)]).status for host in hosts] == [200, 200, 421]
         assert get(first, "/v1/info").json()["key_ids"] == [KEY.id]
         assert post(first, "/v1/records", lines).json()["added"] == 1
         assert title_read_by(second) == "Cup"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ipaddress
 import os
 from dataclasses import fields
 from typing import Any
@@ -20,6 +21,25 @@ from lumamark.marking.recipe import Recipe
 )
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
 @click.option("--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="Answer to this name too.")
+@click.option(
+    "--allow-origin", "allowed_origins", multiple=True, metavar="URL", help="Answer this site's pages too."
+)
+@click.option(
+    "--proxy",
+    "proxies",
+    multiple=True,
+    type=ipaddress.ip_network,
+    metavar="ADDRESS",
+    help="Believe X-Forwarded-For from this address or network.",
+)
+@click.option(
+    "--rate-limit",
+    type=click.IntRange(0, 10**6),
+    help="Requests a minute for each client; 0 is no limit.  [default: 300; 0 on loopback with no --proxy]",
+)
+@click.option("--name", help="The name on the kiosk page.")
+@click.option("--logo", metavar="FILE", help="The logo beside it: PNG, SVG or JPEG.")
+@click.option("--wording", metavar="FILE.json", help="The page's words, in any language.")
 @options.record_options
 @click.option(
     "--create", is_flag=True, help="Make the registry if it is missing, as a server that stamps does."
@@ -42,6 +62,8 @@ def serve(**given: Any) -> None:
 
         from lumamark.server.running import run
     from lumamark.provenance.binding import read_trust_anchors
+    from lumamark.server.guard import parse_host, parse_origin
+    from lumamark.server.page import render_page
     from lumamark.server.settings import Settings, WorkerSettings, default_workers
     from lumamark.signing import PublicKey
 
@@ -66,7 +88,11 @@ def serve(**given: Any) -> None:
         )
         settings = Settings(
             worker,
-            **{name: given[name] for name in ("host", "port", "allowed_hosts", "queue")},
+            **{name: given[name] for name in ("host", "port", "rate_limit", "queue")},
+            allowed_hosts=tuple(map(parse_host, [given["host"], *given["allowed_hosts"]])),
+            allowed_origins=tuple(map(parse_origin, given["allowed_origins"])),
+            proxies=tuple(map(str, given["proxies"])),
+            page=render_page(given["name"], given["logo"], given["wording"]),
             workers=given["workers"] or default_workers(),
             max_body_bytes=given["max_body_mb"] * 10**6,
             token=token,

@@ -125,6 +125,8 @@ class Report:
     def record(self, with_marks: bool = False) -> dict[str, Any]:
         """Return JSON values: the first mark's, and `with_marks` a list of all of them."""
         record = {**(self.marks[0] if self.marks else Mark(Result())).record(), "ok": bool(self)}
+        if self.trace.hint and not self.marks:
+            record["hint"] = self.trace.hint
         if self.c2pa is not None:
             record["c2pa"] = asdict(self.c2pa)
         if with_marks:

@@ -39,7 +39,7 @@ def verify_bytes(
     text, for a C2PA manifest's signer. `manifest` is a `Manifest` or a `Registry`. Where that is in another
     process, give its `checker`, and `glimpse` to keep what `Report.against` needs.
     """
-    checking["trace"] = trace = Trace()
+    checking["trace"] = trace = checking.get("trace") or Trace()
     if manifest is not None:
         glimpse = True
         checking.setdefault("checker", manifest.checker)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import fields
 from http.client import HTTPException
@@ -16,6 +17,7 @@ from lumamark.records.lines import DAMAGE, Tally, read_lines
 from lumamark.storage import StrPath
 
 _TIMEOUT_S = 120
+_PATIENCE_S = 600  # with a server that asks for a pause
 _PART_LINES = 1000  # so that a slow link has time for a request
 _PART_BYTES = 2_000_000
 
@@ -44,10 +46,17 @@ def upload(url: str, manifest: StrPath, on_problem: Callable[[str], None]) -> Ta
 
 
 def _opened(request: Request) -> HTTPError:
-    try:
-        return urlopen(request, timeout=_TIMEOUT_S)
-    except HTTPError as refusal:  # which has the cause in its body
-        return refusal
+    paused_s = 0
+    while True:
+        try:
+            return urlopen(request, timeout=_TIMEOUT_S)
+        except HTTPError as refusal:  # which has the cause in its body
+            asked = refusal.headers.get("Retry-After", "")
+            pause_s = max(int(asked), 1) if refusal.code == 429 and asked.isdecimal() else None
+            if pause_s is None or (paused_s := paused_s + pause_s) > _PATIENCE_S:
+                return refusal
+            refusal.close()
+        time.sleep(pause_s)
 
 
 def _parts(path: Path) -> Iterator[tuple[int, bytes]]:

@@ -7,7 +7,8 @@ import hmac
 import json
 import logging
 import os
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from operator import methodcaller
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,15 +18,16 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from lumamark.errors import InputError, LumamarkError
 from lumamark.ids import parse_payload
 from lumamark.pipeline.pool import CrashError, Pool
-from lumamark.pipeline.results import Outcome
+from lumamark.pipeline.results import Outcome, Report
 from lumamark.pipeline.sources import STREAM
 from lumamark.pipeline.stamping import Order
 from lumamark.records.fields import parse_fields
 from lumamark.records.lines import StoreError
 from lumamark.server import schemas
+from lumamark.server.limiting import Limiter
 from lumamark.server.listings import unavailable, using_records
 from lumamark.server.metrics import Metrics
-from lumamark.server.refusals import Refusal, overloaded
+from lumamark.server.refusals import Refusal, client_left, overloaded
 from lumamark.server.settings import Settings
 from lumamark.server.uploads import Upload, Uploads
 from lumamark.version import __version__
@@ -48,10 +50,16 @@ def json_response(value: object, status: int = 200, headers: dict[str, str] | No
 
 class Api:
     def __init__(
-        self, settings: Settings, pool: Pool, uploads: Uploads, metrics: Metrics, store: "Store | None"
+        self,
+        settings: Settings,
+        pool: Pool,
+        uploads: Uploads,
+        limiter: Limiter,
+        metrics: Metrics,
+        store: "Store | None",
     ) -> None:
         self._settings, self._pool, self._uploads = settings, pool, uploads
-        self._metrics, self._store = metrics, store
+        self._limiter, self._metrics, self._store = limiter, metrics, store
         self._keys = settings.worker.recipe.keys
         self._has_registry = hasattr(store, "add_lines")
 
@@ -66,6 +74,7 @@ class Api:
             ),
             ("unseal", self.unseal, schemas.Options, {"model": schemas.SealVerdict}),
             ("frames", self.frames, schemas.FrameOptions, {"model": schemas.Verdict}),
+            ("inspect", self.inspect, schemas.Options, {"model": schemas.Inspection}),
         ]
         for name, handler, options, success in posts:
             router.add_api_route(
@@ -97,6 +106,16 @@ class Api:
         options = schemas.FrameOptions.of(request)
         return await self._read(request, "frames", False, affinity=options.session, session=options.session)
 
+    async def inspect(self, request: Request) -> Response:
+        """Give all that the kiosk page shows of a file, from one upload: every mark, the seal and a preview."""
+        schemas.Options.of(request)
+        async with self._receive(request) as upload:
+            report, seal, preview = await self._run(
+                request, "inspect", upload.data, glimpse=self._store is not None
+            )
+        verdict = await self._verdict(request, upload, report, with_marks=True)
+        return json_response({**verdict, "seal": seal and {"path": upload.name, **seal}, "preview": preview})
+
     async def embed(self, request: Request, bearer: Bearer) -> Response:
         """Stamp a picture or a video with the server's first key. The header `Lumamark-Payload` gives the ID in hex."""
         options = schemas.EmbedOptions.of(request)
@@ -116,6 +135,7 @@ class Api:
             raise Refusal(str(error)) from None
         async with self._receive(request) as upload:
             stamped = await self._run(
+                request,
                 "embed",
                 upload.data,
                 payload=order.payload,
@@ -144,7 +164,7 @@ class Api:
                 )
             if not upload.data.strip():
                 raise Refusal("no record was sent: give a manifest's lines as the body")
-            receipt = await self._run("records", upload.data)
+            receipt = await self._run(request, "records", upload.data)
         return json_response(receipt, 422 if receipt["refused"] else 200)
 
     async def unseal(self, request: Request) -> Response:
@@ -153,7 +173,7 @@ class Api:
         if not self._settings.worker.signers:
             raise Refusal("this server knows no signer: start it with --signer KEYFILE.pub", 403)
         async with self._receive(request) as upload:
-            verdict = await self._run("unseal", upload.data)
+            verdict = await self._run(request, "unseal", upload.data)
         self._metrics.verdicts.labels("/v1/unseal", "found" if verdict["found"] else "not_found").inc()
         return json_response({"path": upload.name, **verdict})
 
@@ -171,19 +191,36 @@ class Api:
             max_megapixels=worker.max_megapixels,
         )
 
-    def _receive(self, request: Request, picture: bool = True) -> AbstractAsyncContextManager[Upload]:
-        self._check_room()  # before reading an upload that would only be thrown away
-        return self._uploads.receive(request, picture)
+    @asynccontextmanager
+    async def _receive(self, request: Request, picture: bool = True) -> AsyncIterator[Upload]:
+        """Admit a request, and then read its upload, which would otherwise only be thrown away."""
+        with nullcontext() if self._has_token(request) else self._limiter.admit(request):
+            self._check_room()
+            async with self._uploads.receive(request, picture) as upload:
+                yield upload
 
     def _check_room(self) -> None:
         if len(self._pool.waiting) >= self._settings.queue:
             raise overloaded()
 
-    async def _run(self, job: str, data: bytes, affinity: str | None = None, **options: object) -> Any:
-        """Return what a worker's method of `Jobs` does."""
+    async def _run(
+        self, request: Request, job: str, data: bytes, affinity: str | None = None, **options: object
+    ) -> Any:
+        """Return what a worker's method of `Jobs` does, unless the client leaves first."""
         self._check_room()
+        future = self._pool.submit(methodcaller(job, data, **options), affinity)
+        # With the body read, the only message that can still come is that the client has left.
+        answer, leaving = asyncio.wrap_future(future), asyncio.ensure_future(request.receive())
         try:
-            value = await asyncio.wrap_future(self._pool.submit(methodcaller(job, data, **options), affinity))
+            await asyncio.wait([answer, leaving], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            leaving.cancel()
+        if not answer.done():
+            self._pool.abandon(future)
+            answer.cancel()
+            raise client_left()
+        try:
+            value = answer.result()
         except (LumamarkError, OSError):
             raise Refusal("the server has no working process; try again shortly", 503) from None
         if isinstance(value, StoreError):
@@ -213,9 +250,14 @@ class Api:
 
     async def _read(self, request: Request, job: str, with_marks: bool, **options: Any) -> Response:
         async with self._receive(request) as upload:
-            report = await self._run(job, upload.data, glimpse=self._store is not None, **options)
+            report = await self._run(request, job, upload.data, glimpse=self._store is not None, **options)
+        return json_response(await self._verdict(request, upload, report, with_marks))
+
+    async def _verdict(
+        self, request: Request, upload: Upload, report: Report, with_marks: bool
+    ) -> dict[str, Any]:
         if self._store and report.results:
             report = await using_records(report.against, self._store, self._keys)
             report = report if self._has_token(request) else report.public()
-        self._metrics.verdicts.labels(f"/v1/{job}", report.verdict.replace(" ", "_")).inc()
-        return json_response(Outcome(upload.name, "read", report=report).verify_record(with_marks))
+        self._metrics.verdicts.labels(request.scope["route"].path, report.verdict.replace(" ", "_")).inc()
+        return Outcome(upload.name, "read", report=report).verify_record(with_marks)

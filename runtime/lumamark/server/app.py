@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
@@ -16,7 +15,9 @@ from lumamark.pipeline.pool import Pool
 from lumamark.server import schemas
 from lumamark.server.api import Api, json_response
 from lumamark.server.guard import Guard
+from lumamark.server.limiting import Limiter, default_rate
 from lumamark.server.metrics import Metered, Metrics
+from lumamark.server.page import STATIC
 from lumamark.server.refusals import Refusal
 from lumamark.server.settings import Settings
 from lumamark.server.uploads import Uploads
@@ -25,17 +26,9 @@ from lumamark.version import __version__
 if TYPE_CHECKING:
     from lumamark.records.lookup import Store
 
-_STATIC = Path(__file__).parent / "static"
-_ERROR_HEADERS = {
-    401: {"WWW-Authenticate": "Bearer"},
-    408: {"Connection": "close"},
-    503: {"Retry-After": "1"},
-}
 
-
-def build_app(
-    settings: Settings, pool: Pool, store: Store | None, host_names: frozenset[str] | None
-) -> ASGIApp:
+def build_app(settings: Settings, pool: Pool, store: Store | None, address: str) -> ASGIApp:
+    """`address` is the IP address on which the server listens."""
     app = FastAPI(
         title="lumamark",
         summary="Stamp and read invisible watermarks.",
@@ -49,7 +42,9 @@ def build_app(
     )
     uploads = Uploads(settings.max_body_bytes, settings.upload_limit_s)
     metrics = Metrics(pool, uploads)
-    Api(settings, pool, uploads, metrics, store).add_routes(app.router)
+    proxied = bool(settings.proxies)
+    rate = default_rate(address, proxied) if settings.rate_limit is None else settings.rate_limit
+    Api(settings, pool, uploads, Limiter(rate, proxied), metrics, store).add_routes(app.router)
 
     @app.get("/healthz", operation_id="health", responses={503: {"model": schemas.Problem}})
     async def health() -> dict[str, str]:
@@ -64,17 +59,21 @@ def build_app(
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/", include_in_schema=False)
-    async def kiosk() -> FileResponse:
-        return FileResponse(_STATIC / "index.html")
+    async def kiosk() -> HTMLResponse:
+        return HTMLResponse(settings.page)
 
-    app.mount("/static", StaticFiles(directory=_STATIC, follow_symlink=True))
-    return Metered(Guard(app, host_names), metrics)
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> FileResponse:
+        return FileResponse(STATIC / "docs.html")
+
+    app.mount("/static", StaticFiles(directory=STATIC, follow_symlink=True))
+    return Metered(Guard(app, settings.allowed_hosts, settings.allowed_origins), metrics)
 
 
 async def _refused(request: Request, refusal: Refusal) -> Response:
-    return json_response({"error": str(refusal)}, refusal.status, _ERROR_HEADERS.get(refusal.status))
+    return json_response({"error": str(refusal)}, refusal.status, refusal.headers)
 
 
 async def _no_such_route(request: Request, error: HTTPException) -> Response:
-    message = f"{error.detail}; /openapi.json lists the routes"
+    message = f"{error.detail}; /docs and /openapi.json list the routes"
     return json_response({"error": message}, error.status_code, dict(error.headers or {}))

@@ -7,19 +7,31 @@ import time
 from dataclasses import asdict
 from typing import Any
 
+from lumamark.errors import FileError, InputError
 from lumamark.marking.read.checks import Checker, check_tag
 from lumamark.marking.read.frames import StreamReader
+from lumamark.marking.result import Trace
 from lumamark.media.images import formats
 from lumamark.pipeline.pictures import glimpse_of
+from lumamark.pipeline.pool import stop_if_unwanted
 from lumamark.pipeline.results import Mark, Report, Stamped
 from lumamark.pipeline.stamping import embed_bytes
 from lumamark.pipeline.verifying import verify_bytes
 from lumamark.pipeline.warming import warm
-from lumamark.rdh.sealing import judge_seal
+from lumamark.rdh.sealing import Verdict, judge_seal
+from lumamark.server.previews import preview
 from lumamark.server.settings import WorkerSettings
 
 MAX_SESSIONS = 8
 SESSION_IDLE_S = 10
+
+
+class _Stoppable(Trace):
+    """Ends a search between two stages if its client has left."""
+
+    def begin(self, name: str | None) -> None:
+        stop_if_unwanted()
+        super().begin(name)
 
 
 class Jobs:
@@ -36,9 +48,22 @@ class Jobs:
 
     def verify(self, data: bytes, **options: Any) -> Report:
         anchors = self._settings.trust_anchors
+        options |= {"trace": _Stoppable(), "progress": stop_if_unwanted}
         return verify_bytes(
             self.marker, data, trust_anchors=anchors, max_pixels=self._limit, checker=self._checker, **options
         )
+
+    def inspect(self, data: bytes, glimpse: bool) -> tuple[Report, dict[str, Any] | None, dict[str, Any]]:
+        """Return every mark, and as JSON the seal and a preview."""
+        report = self.verify(data, find_all=True, glimpse=glimpse)
+        shown = preview(data, report.marks[0].place if report.marks else {}, self._limit)
+        seal = None
+        if self._settings.signers and not shown["video"]:
+            try:
+                seal = self.unseal(data)
+            except (FileError, InputError) as error:  # a kind of file that is read, but cannot be sealed
+                seal = Verdict(None, str(error)).as_json()
+        return report, seal, shown
 
     def frames(self, data: bytes, session: str, glimpse: bool) -> Report:
         view = next(formats.views(data, self._limit, max_pixels=self._limit))
@@ -52,7 +77,7 @@ class Jobs:
         )
 
     def embed(self, data: bytes, **options: Any) -> Stamped:
-        return embed_bytes(self.marker, data, max_pixels=self._limit, **options)
+        return embed_bytes(self.marker, data, max_pixels=self._limit, progress=stop_if_unwanted, **options)
 
     def records(self, data: bytes) -> dict[str, Any]:
         """Add a stranger's lines to the registry, and say what became of them."""

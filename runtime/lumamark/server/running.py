@@ -20,8 +20,8 @@ from fastapi.concurrency import run_in_threadpool
 
 from lumamark.errors import LumamarkError
 from lumamark.pipeline.pool import Pool
+from lumamark.server import connections
 from lumamark.server.app import build_app
-from lumamark.server.guard import host_names
 from lumamark.server.listings import warm_comparing
 from lumamark.server.settings import Settings
 
@@ -36,6 +36,7 @@ def run(settings: Settings, store: Store | None, on_ready: Callable[[str], None]
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would put keys and pictures on the disk
     logging.basicConfig(format="lumamark: %(message)s")
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # its warnings quote the upload
+    logging.getLogger("uvicorn.error").setLevel(logging.ERROR)  # or any malformed request would add a line
     with _bind(settings.host, settings.port) as listener, suppress(asyncio.CancelledError):
         uvloop.run(_serve(settings, listener, store, on_ready))
 
@@ -53,13 +54,14 @@ async def _serve(
     threads = settings.worker.recipe.threads or 1
     pool = Pool(settings.worker.prepare, settings.workers, threads, settings.job_limit_s)
     config = uvicorn.Config(
-        build_app(settings, pool, store, host_names(address, settings.allowed_hosts)),
-        http="httptools",
+        build_app(settings, pool, store, address),
+        http=connections.Connection,
         ws="none",
         lifespan="off",
         log_config=None,
         access_log=False,  # a URL holds the ID to stamp
-        proxy_headers=False,
+        proxy_headers=bool(settings.proxies),
+        forwarded_allow_ips=list(settings.proxies),
         server_header=False,
         timeout_keep_alive=_KEEP_ALIVE_S,
         timeout_graceful_shutdown=settings.shutdown_limit_s,
@@ -100,6 +102,7 @@ def _bind(host: str, port: int) -> socket.socket:
         family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.socket(family, kind, protocol)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        connections.prepare(listener)
         listener.bind(address)
     return listener
 

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import Request
 
-from lumamark.marking.result import Geometry, Region
+from lumamark.marking.result import Geometry, Hint, Region
 from lumamark.media.images.formats import FORMATS
 from lumamark.provenance import Binding, Listing
 from lumamark.records.thumbnail import MAX_DETAIL
@@ -110,6 +110,7 @@ class Verdict(Mark):
     ok: bool = Field(
         description="A mark was found, and neither its record nor a C2PA manifest speaks against it."
     )
+    hint: Hint | None = Field(None, description="Why a full search may have found nothing. Never evidence.")
     c2pa: Binding | None = None
     marks: list[Mark] | None = None
     error: None
@@ -124,6 +125,20 @@ class SealVerdict(_Strict):
     record: dict[str, Any] | None = None
     covers_look: bool | None = Field(None, description="The seal also covers orientation and colour tags.")
     reason: str | None = None
+
+
+class Preview(_Strict):
+    jpeg: str = Field(description="In Base64: the page or frame of the first mark, at most 1600 pixels long.")
+    width: int = Field(description="Of the picture itself, in whose pixels regions and outlines lie.")
+    height: int
+    video: bool
+
+
+class Inspection(Verdict):
+    """What `verify` answers with `all`, and two more members. `ok` does not cover the seal."""
+
+    seal: SealVerdict | None = Field(description="For a picture, if the server knows any signer.")
+    preview: Preview
 
 
 class RefusedLine(_Strict):
@@ -174,6 +189,7 @@ PICTURE_BODY = {
 LINES_BODY = {"requestBody": {"required": True, "content": {"application/jsonl": {"schema": _BINARY}}}}
 PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Problem, "description": "The request or its picture cannot be used."},
+    429: {"model": Problem, "description": "Past the rate limit; try again after `Retry-After` seconds."},
     503: {
         "model": Problem,
         "description": "Overloaded, or cut off from its records; try again after `Retry-After` seconds.",

@@ -46,6 +46,10 @@ class Settings:
     host: str
     port: int
     allowed_hosts: tuple[str, ...]
+    allowed_origins: tuple[str, ...]
+    proxies: tuple[str, ...]
+    rate_limit: int | None  # None: by the address
+    page: bytes = field(repr=False)
     workers: int
     queue: int
     max_body_bytes: int

@@ -10,7 +10,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from skimage import data
 
 from lumamark import Key, Marker, files
+from lumamark.marking.recipe import Recipe
 from lumamark.records import Record
+from lumamark.server.settings import WorkerSettings
 from lumamark_calibration.bench.server.launching import Client, Request
 from lumamark_calibration.bench.server.pictures import encoded
 
@@ -53,6 +55,10 @@ def captured(device, name="coffee"):
     return stamped.data, Record.sign(
         key, stamped.payload, stamped.thumbnail, fields, path="secret.jpg"
     ).to_bytes()
+
+
+def worker_settings(*signers):
+    return WorkerSettings(Recipe((KEY,), threads=1), 120, True, signers, None)
 
 
 def post(server, target, body=b"", headers=()):

@@ -97,6 +97,12 @@ def test_frames_that_do_not_read_alone_read_together(server):
     assert not post(server, "/v1/frames?session=one", next_picture).json()["found"]
 
 
+@pytest.mark.parametrize("route", ["verify", "inspect", "frames?session=dark"])
+def test_the_readers_hint_is_passed_on(small_server, route):
+    answer = post(small_server, f"/v1/{route}", encoded(data.chelsea() // 16)).json()
+    assert (answer["found"], answer["hint"]) == (False, "dark")
+
+
 def test_info_and_health(server, small_server):
     assert get(server, "/healthz").json() == {"status": "ready"}
     full, bare = (get(each, "/v1/info").json() for each in (server, small_server))
@@ -113,7 +119,7 @@ def test_openapi_describes_bodies_and_the_token(server):
     paths = get(server, "/openapi.json").json()["paths"]
     posts = {path: methods["post"] for path, methods in paths.items() if "post" in methods}
     assert "application/jsonl" in posts.pop("/v1/records")["requestBody"]["content"]
-    assert set(posts) == {"/v1/verify", "/v1/embed", "/v1/unseal", "/v1/frames"}
+    assert set(posts) == {"/v1/verify", "/v1/embed", "/v1/unseal", "/v1/frames", "/v1/inspect"}
     for path, operation in posts.items():
         assert {"image/jpeg", "multipart/form-data"} <= set(operation["requestBody"]["content"])
         assert ("security" in operation) == (path == "/v1/embed")

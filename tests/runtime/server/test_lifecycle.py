@@ -20,17 +20,14 @@ import lumamark
 from lumamark import files
 from lumamark.cli.serve import serve
 from lumamark.errors import LimitError
-from lumamark.marking.recipe import Recipe
 from lumamark.pipeline.pool import Pool
 from lumamark.server import jobs
 from lumamark.server.refusals import Refusal
-from lumamark.server.settings import WorkerSettings
 from lumamark.server.uploads import Uploads
 from lumamark_calibration import scenes
 from lumamark_calibration.bench.server.launching import Request, serving
 from lumamark_calibration.bench.server.pictures import encoded
 from tests.runtime.server.support import (
-    KEY,
     begin_post,
     get,
     marked,
@@ -39,11 +36,8 @@ from tests.runtime.server.support import (
     post,
     stalled,
     wait_until,
+    worker_settings,
 )
-
-
-def worker_settings(*signers):
-    return WorkerSettings(Recipe((KEY,), threads=1), 120, True, signers, None)
 
 
 def test_the_default_address_is_loopback():

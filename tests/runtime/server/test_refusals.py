@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lumamark.server.guard import host_names
 from lumamark_calibration.bench.server import pictures
 from lumamark_calibration.bench.server.launching import Client, Request
 from tests.runtime.server.support import (
@@ -71,6 +70,9 @@ def assert_refused(answer, status, cause):
         ("/v1/embed?payload=xyz", plain, BEARER, 400, "hex digits"),
         ("/v1/embed?payload=", plain, BEARER, 422, "1 to 32"),
         ("/v1/embed?payload=01&text=a", plain, BEARER, 400, "not both"),
+        ("/v1/embed?text=M%FCller", plain, BEARER, 400, "not UTF-8"),
+        ("/v1/embed?field=title=M%F6ller", plain, BEARER, 400, "not UTF-8"),
+        ("/v1/frames?session=%FF", marked, (), 400, "not UTF-8"),
         ("/v1/embed?quality=0", plain, BEARER, 400, "quality"),
         ("/v1/embed", lambda: form('name="payload"', 'name="a"; filename="a"'), FORM + BEARER, 400, "query"),
     ],
@@ -127,17 +129,6 @@ def test_a_full_queue_gives_a_503_and_loses_no_accepted_request(small_server):
     assert all(client.answer().json()["found"] for client in accepted)
 
 
-def test_unfinished_uploads_hold_bounded_memory_and_free_it(small_server):
-    request = Request("/v1/verify", marked().ljust(2_000_000, b"\0"))
-    stalling = [begin_post(small_server, request, 1_900_000) for _ in range(4)]
-    wait_until(lambda: metric(small_server, "upload_bytes") == 4 * 1_900_000)
-    assert post(small_server, "/v1/verify", marked()).json()["found"]
-    assert_refused(post(small_server, request), 503, "overloaded")
-    for client in stalling:
-        client.close()
-    wait_until(lambda: metric(small_server, "upload_bytes") == 0)
-
-
 def test_a_large_form_never_reaches_the_disk(server):
     def open_files():
         links = (
@@ -164,15 +155,3 @@ def test_requests_leave_nothing_in_the_log(server, home):
     assert (home / "server.log").read_bytes() == before
     assert TOKEN.encode() not in before
     assert all(process.rlimit(resource.RLIMIT_CORE) == (0, 0) for process in workers(server))
-
-
-def test_a_server_on_loopback_answers_only_to_its_own_names(server):
-    for host in ("localhost:8000", "127.0.0.1", "[::1]:8000", "kiosk.example:443"):
-        assert get(server, "/healthz", [("Host", host)]).status == 200
-    assert_refused(get(server, "/healthz", [("Host", "rebound.example")]), 421, "--allow-host")
-
-
-def test_a_server_on_other_addresses_answers_to_any_name_unless_given_some():
-    assert host_names("0.0.0.0", []) is None
-    assert host_names("0.0.0.0", ["a.example"]) == {"a.example", "localhost"}
-    assert host_names("::1", []) == {"localhost"}

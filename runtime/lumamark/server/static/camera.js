@@ -33,6 +33,11 @@ export class Camera {
     await this.#video.play();
   }
 
+  /** Return "granted", "denied" or "prompt"; or nothing, in a browser that does not tell. */
+  async permission() {
+    return (await navigator.permissions?.query({ name: "camera" }).catch(() => null))?.state;
+  }
+
   /** Return the current frame, as a canvas to show and as a JPEG to send. */
   async frame() {
     const { videoWidth, videoHeight } = this.#video;

@@ -1,4 +1,4 @@
-// Drawing a screen. Text from a picture or a file's name only ever goes into `textContent`.
+// Drawing a screen. Text from a picture, a file's name or a wording file only ever goes into text nodes.
 
 const SVG = "http://www.w3.org/2000/svg";
 const SHOWN_SIDE = 2048;
@@ -7,64 +7,85 @@ export const element = (id) => document.getElementById(id);
 
 let shown = null;
 
-/** `picture` is a canvas or an ImageBitmap, in whose pixels the screen's region lies. */
+/**
+ * A verdict has `facts` and `details` as [name, value], `findings` as [tone, text], and `outlines` and `places`.
+ * Their points lie in the `width` and `height` of `picture`, whose `image` may be smaller.
+ */
 export function show(screen, picture = null, caption = "") {
-  if (screen === shown && !caption) return;
-  shown = screen;
+  const name = JSON.stringify([screen, caption]);
+  if (name === shown && !picture) return; // or a screen reader would say it again
+  shown = name;
   Object.assign(document.body.dataset, { state: screen.state, tone: screen.tone });
   element("symbol").setAttribute("href", `#${screen.tone}`);
   element("title").textContent = screen.title;
   element("advice").textContent = screen.advice;
-  element("identity").hidden = !screen.id;
-  element("label").textContent = screen.id?.label ?? "";
-  element("id").textContent = screen.id?.text ?? screen.id?.hex ?? "";
-  element("hex").textContent = screen.id?.text ? screen.id.hex : "";
-  element("findings").replaceChildren(...(screen.findings ?? []).map(finding));
+  fill("facts", screen.facts?.flatMap(pair));
+  fill("findings", screen.findings?.map(finding));
+  fill("details", screen.details?.flatMap(pair));
+  Object.assign(element("more"), { hidden: element("details").hidden, open: false });
   element("caption").textContent = caption;
   element("next").hidden = screen.state !== "verdict";
   element("retry").hidden = screen.state !== "no-camera";
-  drawStill(picture);
-  drawOutline(picture, screen.region);
-  element("places").replaceChildren(...(screen.places ?? []).map(place));
+  element("cancel").hidden = screen.state !== "checking";
+  element("verdict").scrollTop = 0;
+  drawStill(picture?.image);
+  drawOverlay(picture, picture ? screen : {});
 }
 
 export function countDown(duration) {
   element("countdown").animate({ scale: ["1 1", "0 1"] }, { duration, fill: "forwards" });
 }
 
+function fill(id, children = []) {
+  element(id).replaceChildren(...children);
+  element(id).toggleAttribute("hidden", !children.length);
+}
+
+function html(tag, text) {
+  const node = document.createElement(tag);
+  node.append(Object.assign(document.createElement("bdi"), { textContent: text }));
+  return node;
+}
+
+function svg(tag, attributes, ...children) {
+  const node = document.createElementNS(SVG, tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
+const pair = ([name, value]) => [html("dt", name), html("dd", value)];
+const polygon = (points, attributes) => svg("polygon", { points: points.join(" "), ...attributes });
+
 function finding([tone, text]) {
-  const symbol = document.createElementNS(SVG, "svg");
-  symbol.appendChild(document.createElementNS(SVG, "use")).setAttribute("href", `#${tone}`);
-  const item = document.createElement("li");
+  const item = html("li", text);
   item.dataset.tone = tone;
-  item.append(symbol, Object.assign(document.createElement("span"), { textContent: text }));
+  item.prepend(svg("svg", { "aria-hidden": true }, svg("use", { href: `#${tone}` })));
   return item;
 }
 
-function place([kind, outline]) {
-  const polygon = document.createElementNS(SVG, "polygon");
-  polygon.setAttribute("class", kind);
-  polygon.setAttribute("points", outline.join(" "));
-  return polygon;
-}
-
-function drawStill(picture) {
+function drawStill(image) {
   const still = element("still");
-  const scale = picture ? Math.min(1, SHOWN_SIDE / Math.max(picture.width, picture.height)) : 0;
-  still.hidden = !picture;
+  const scale = image ? Math.min(1, SHOWN_SIDE / Math.max(image.width, image.height)) : 0;
+  still.hidden = !image;
   // Setting the size also erases the last person's picture.
-  still.width = Math.ceil((picture?.width ?? 0) * scale);
-  still.height = Math.ceil((picture?.height ?? 0) * scale);
-  if (picture) still.getContext("2d").drawImage(picture, 0, 0, still.width, still.height);
+  still.width = Math.ceil((image?.width ?? 0) * scale);
+  still.height = Math.ceil((image?.height ?? 0) * scale);
+  if (image) still.getContext("2d").drawImage(image, 0, 0, still.width, still.height);
 }
 
-function drawOutline(picture, region) {
-  const outlined = Boolean(picture && region);
-  element("overlay").toggleAttribute("hidden", !outlined);
-  if (!outlined) return;
-  const { width, height } = picture;
-  const points = region.join(" ");
-  element("overlay").setAttribute("viewBox", `0 0 ${width} ${height}`);
-  element("outline").setAttribute("points", points);
-  element("shade").setAttribute("d", `M-2,-2 H${width + 2} V${height + 2} H-2 Z M${points} Z`);
+function drawOverlay(picture, { outlines = [], places = [] }) {
+  element("overlay").toggleAttribute("hidden", !outlines.length);
+  element("overlay").setAttribute("viewBox", `0 0 ${picture?.width ?? 1} ${picture?.height ?? 1}`);
+  fill("holes", outlines.map(({ points }) => polygon(points)));
+  fill("places", places.map(({ kind, points }) => polygon(points, { class: kind })));
+  fill(
+    "outlines",
+    outlines.map(({ points, tone, label }) => {
+      const [x, y] = [0, 1].map((axis) => points.reduce((sum, point) => sum + point[axis], 0) / points.length);
+      const size = Math.max(picture.width, picture.height) / 14;
+      const number = svg("text", { x, y, "font-size": size, "stroke-width": size / 6 }, label);
+      return svg("g", { "data-tone": tone }, polygon(points), number);
+    }),
+  );
 }
