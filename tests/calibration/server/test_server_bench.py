@@ -18,6 +18,8 @@ def test_a_short_run_prints_every_table_and_finds_no_fault():
     assert re.search(r"\| verify 1920x1080 +\| 15 +\| \d", result.stdout)
     assert re.search(r"\| served, 8 clients +\| \d", result.stdout)
     assert re.search(r"\| all +\| 150 +\| [\d, ]+\| 0 +\| 0 +\|", result.stdout)
+    assert re.search(r"\| 1 client, verify 1920x1080 +(\| [\d.]+ +){3}\| 0 +\|", result.stdout)
+    assert re.search(r"\d+ stalled in the upload, \d+ left before the answer", result.stdout)
 
 
 def test_the_soak_notices_wrong_answers(tmp_path):

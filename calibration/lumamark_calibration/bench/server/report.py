@@ -36,7 +36,11 @@ def tables(photo: np.ndarray, parts: Sequence[str], workers: int, requests: int,
             if "throughput" in parts:
                 yield _throughput(server, marker, photo, workers, seconds=requests / 1000)
             if "soak" in parts:
-                yield _soak(soak.soak(server, soak.Mix(marker, photo, token, rng), requests, _CLIENTS))
+                mix = soak.Mix(marker, photo, token, rng)
+                mixed = soak.soak(server, mix, requests, _CLIENTS)
+                yield _soak(mixed)
+                alone = soak.soak(server, mix, max(requests // 4, soak.STAGES), 1, "marked, 1920x1080")
+                yield _disturbance({f"{_CLIENTS} clients, mixed": mixed, "1 client, verify 1920x1080": alone})
 
 
 def _marked(marker: Marker, photo: np.ndarray, width: int, height: int) -> bytes:
@@ -97,4 +101,19 @@ def _soak(outcome: soak.Outcome) -> str:
     return (
         table([f"{_CLIENTS} clients", "requests", "statuses", "500s", "wrong"], rows)
         + f"\n\nThe server's allocated memory after each of {soak.STAGES} equal stages: {memory} MB."
+    )
+
+
+def _disturbance(outcomes: dict[str, soak.Outcome]) -> str:
+    rows = []
+    for name, outcome in outcomes.items():
+        quiet, disturbed = (
+            np.percentile(outcome.latencies_ms[each] or [np.nan], 99) for each in (False, True)
+        )
+        figures = f"{quiet:.1f}", f"{disturbed:.1f}", f"{disturbed / quiet:.2f}"
+        rows.append([name, *figures, outcome.wrong.total()])
+    counts = sum((outcome.nuisances for outcome in outcomes.values()), Counter[str]())
+    return (
+        table(["honest clients", "p99 alone, ms", "p99 beside the others, ms", "ratio", "wrong"], rows)
+        + f"\n\nThe others: {', '.join(f'{count} {kind}' for kind, count in counts.items())}."
     )

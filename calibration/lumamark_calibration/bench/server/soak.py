@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, field
-from itertools import repeat
+from itertools import chain, repeat
 from typing import TypeVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from lumamark.marking.marker import Marker
 from lumamark_calibration import attacks
 from lumamark_calibration.bench.server import pictures
 from lumamark_calibration.bench.server.launching import Answer, Client, Request, Server
+from lumamark_calibration.bench.server.nuisances import nuisances
 
 _T = TypeVar("_T")
 
@@ -41,6 +43,9 @@ class Outcome:
     statuses: dict[str, Counter[int]] = field(default_factory=dict)  # by kind of request; 0 is a hang-up
     wrong: Counter[str] = field(default_factory=Counter)
     memory_mb: list[float] = field(default_factory=list)  # after each stage
+    nuisances: Counter[str] = field(default_factory=Counter)
+    # Of the answered requests, by whether nuisances were about.
+    latencies_ms: dict[bool, list[float]] = field(default_factory=lambda: defaultdict(list))
 
 
 def _reads(payload: bytes | None) -> Callable[[Answer], bool]:
@@ -89,9 +94,13 @@ class Mix:
             "client hangs up": (2, lambda: Case(Request("/v1/verify", self._plain), None)),
         }
 
-    def draw(self, count: int) -> Iterator[tuple[str, Case]]:
-        names = list(self._kinds)
-        shares = np.array([share for share, _ in self._kinds.values()])
+    @property
+    def unmarked(self) -> bytes:
+        return self._plain
+
+    def draw(self, count: int, only: str | None = None) -> Iterator[tuple[str, Case]]:
+        names = [only] if only else list(self._kinds)
+        shares = np.array([self._kinds[name][0] for name in names])
         for index in self._rng.choice(len(names), count, p=shares / shares.sum()):
             yield names[index], self._kinds[names[index]][1]()
 
@@ -139,22 +148,32 @@ def _verify(data: bytes, is_right: Callable[[Answer], bool]) -> Case:
     return Case(Request("/v1/verify", data), is_right)
 
 
-def soak(server: Server, mix: Mix, requests: int, clients: int) -> Outcome:
-    """Send the requests in stages, and take the server's memory after each."""
+def soak(server: Server, mix: Mix, requests: int, clients: int, only: str | None = None) -> Outcome:
+    """Send the requests in stages, and take the server's memory after each.
+
+    Every second stage repeats the one before it, with stalled and abandoned clients beside it.
+    """
     outcome = Outcome()
     with ThreadPoolExecutor(clients) as threads, ExitStack() as stack:
         connections = [stack.enter_context(closing(Client(server.port))) for _ in range(clients)]
-        for stage in np.array_split(np.arange(requests), STAGES):
-            cases = iter(list(mix.draw(len(stage))))  # a list's iterator can be shared between threads
-            for results in threads.map(_send_all, connections, repeat(cases)):
-                for kind, status, right in results:
-                    outcome.statuses.setdefault(kind, Counter())[status] += 1
-                    outcome.wrong[kind] += not right
+        for number, stage in enumerate(np.array_split(np.arange(requests), STAGES)):
+            if not (disturbed := number % 2 == 1):
+                drawn = list(mix.draw(len(stage), only))
+            cases = iter(drawn[: len(stage)])  # a list's iterator can be shared between threads
+            beside = nuisances(server.port, mix.unmarked, MAX_BODY_MB * 10**6)
+            with beside if disturbed else nullcontext(Counter[str]()) as counts:
+                sent = list(chain(*threads.map(_send_all, connections, repeat(cases))))
+            for kind, status, right, seconds in sent:
+                outcome.statuses.setdefault(kind, Counter())[status] += 1
+                outcome.wrong[kind] += not right
+                if status:
+                    outcome.latencies_ms[disturbed].append(1000 * seconds)
+            outcome.nuisances += counts
             outcome.memory_mb.append(server.memory_mb())
     return outcome
 
 
-def _send_all(client: Client, cases: Iterator[tuple[str, Case]]) -> list[tuple[str, int, bool]]:
+def _send_all(client: Client, cases: Iterator[tuple[str, Case]]) -> list[tuple[str, int, bool, float]]:
     results = []
     for kind, case in cases:
         if case.is_right is None:
@@ -163,8 +182,10 @@ def _send_all(client: Client, cases: Iterator[tuple[str, Case]]) -> list[tuple[s
                 "POST", case.request.target, body[: len(body) // 2], {"Content-Length": str(len(body))}
             )
             client.close()
-            results.append((kind, 0, True))
+            results.append((kind, 0, True, 0.0))
         else:
+            start = time.perf_counter()
             answer = client.post(case.request)
-            results.append((kind, answer.status, case.is_right(answer)))
+            seconds = time.perf_counter() - start
+            results.append((kind, answer.status, case.is_right(answer), seconds))
     return results
