@@ -16,6 +16,7 @@ _BUILT_IN = {
     "embed": "lumamark.cli.embed:embed",
     "verify": "lumamark.cli.verify:verify",
     "registry": "lumamark.cli.registry:registry",
+    "trace": "lumamark.cli.trace:trace",
     "logo": "lumamark.cli.logo:logo",
     "pipe": "lumamark.cli.pipe:pipe",
     "gstreamer": "lumamark.cli.gstreamer:gstreamer",
