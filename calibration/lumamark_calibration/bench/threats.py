@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import cv2
@@ -19,7 +19,7 @@ from lumamark_calibration.bench.report import table
 from lumamark_calibration.photos import load_rgb
 from lumamark_calibration.trials import generator, in_parallel
 
-_AMOUNTS = (0.5, 0.75, 1.0, 1.25, 1.5)
+AMOUNTS = (0.5, 0.75, 1.0, 1.25, 1.5)
 _LONG_SIDE = 1920
 
 
@@ -39,17 +39,12 @@ def _attack(pair: tuple[Path, Path]) -> dict[str, float | None]:
     rng = generator("threats", pair[0].name)
     marker, payload = Marker(Key.from_seed(rng.bytes(16)), threads=1), rng.bytes(8)
     marked = marker.embed(source, payload)
-    attacker = Marker(Key.from_seed(b"attacker"), threads=1)
-    embedder, reader = attacker.embedder, attacker.reader
-    assert isinstance(embedder, Embedder) and isinstance(reader, Reader)
-    views = reader.views(Luma.of_image(marked))
-    averaged = fold_aligned(views.at_zoom(views.working_zoom).estimate)
-    layers = embedder.colourings(_flattened(averaged))
+    tile_for = averaged_tile(marked)
 
     def attempt(image: np.ndarray, sign: int, area: float, wanted: bytes | None) -> float | None:
         luma = Luma.of_image(image)
-        estimate = weave(embedder.gains(luma), layers, working_shape(luma.shape))
-        for amount in _AMOUNTS:
+        estimate = tile_for(luma)
+        for amount in AMOUNTS:
             forged = luma.plus(sign * np.float32(amount) * estimate)
             if marker.verify(attacks.crop(forged, area, rng)).payload == wanted:
                 return cv2.PSNR(image, forged)
@@ -60,6 +55,16 @@ def _attack(pair: tuple[Path, Path]) -> dict[str, float | None]:
         "subtract it, and trim the picture to 95%": attempt(marked, -1, 0.95, None),
         "add it to another picture": attempt(other, 1, 1.0, payload),
     }
+
+
+def averaged_tile(marked: np.ndarray) -> Callable[[Luma], np.ndarray]:
+    """Estimate a picture's tile with no key, and return what shapes that estimate to a picture."""
+    attacker = Marker(Key.from_seed(b"attacker"), threads=1)
+    embedder, reader = attacker.embedder, attacker.reader
+    assert isinstance(embedder, Embedder) and isinstance(reader, Reader)
+    views = reader.views(Luma.of_image(marked))
+    layers = embedder.colourings(_flattened(fold_aligned(views.at_zoom(views.working_zoom).estimate)))
+    return lambda luma: weave(embedder.gains(luma), layers, working_shape(luma.shape))
 
 
 def _flattened(spectrum: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 
 from lumamark import Key, Marker
 from lumamark.blas import one_blas_thread
+from lumamark.errors import InputError
 from lumamark.tracing.original import MIN_LIKENESS, Copy, Original
 from lumamark.tracing.suspects import Suspects
 from lumamark.tracing.tracer import BOUND
@@ -32,9 +33,18 @@ class _Outcome:
     innocents: tuple[int, ...]  # named at each of _BOUNDS
 
 
-def report(photos: Sequence[Path], parts: Sequence[str], recipients: int, workers: int | None) -> str:
+def report(
+    photos: Sequence[Path], parts: Sequence[str], leaks: Sequence[str], recipients: int, workers: int | None
+) -> str:
+    if unknown := set(leaks) - set(LEAKS):
+        raise InputError(f"no leak is called {min(unknown)!r}; choose from {', '.join(LEAKS)}")
     pairs = [(photo, photos[index - 1]) for index, photo in enumerate(photos)]
-    results = in_parallel(partial(_trials, parts=parts, recipients=recipients), pairs, "trace", workers)
+    results = in_parallel(
+        partial(_trials, parts=parts, leaks=leaks or list(LEAKS), recipients=recipients),
+        pairs,
+        "trace",
+        workers,
+    )
     rows = []
     for name in results[0]:
         outcomes = [result[name] for result in results]
@@ -63,7 +73,9 @@ def report(photos: Sequence[Path], parts: Sequence[str], recipients: int, worker
 
 
 @one_blas_thread
-def _trials(pair: tuple[Path, Path], parts: Sequence[str], recipients: int) -> dict[str, _Outcome]:
+def _trials(
+    pair: tuple[Path, Path], parts: Sequence[str], leaks: Sequence[str], recipients: int
+) -> dict[str, _Outcome]:
     photo, other = (attacks.long_side(rgb, min(max(rgb.shape), _LONG_SIDE)) for rgb in map(load_rgb, pair))
     rng = generator("trace", pair[0].name)
     marker = Marker(Key.from_seed(rng.bytes(16)), threads=1)
@@ -81,7 +93,7 @@ def _trials(pair: tuple[Path, Path], parts: Sequence[str], recipients: int) -> d
         return leak.damage(attacks.to_uint8(np.divide(total, len(culprits))), rng), suspects, culprits
 
     def copies() -> Iterator[tuple[str, np.ndarray, Suspects, list[bytes]]]:
-        for name in LEAKS if "leaks" in parts else ():
+        for name in leaks if "leaks" in parts else ():
             yield name, *leaked(name, photo)
         culprit = at_random.payloads[0]
         if "removal" in parts:

@@ -13,8 +13,11 @@ from lumamark_calibration.options import jobs_option, part_option, photos_argume
 @photos_argument
 @part_option("leaks", "removal", "wrong", "speed")
 @click.option("--recipients", type=click.IntRange(10), default=1000, help="IDs that each photo was given.")
+@click.option("--leak", "leaks", multiple=True, help="A kind of copy; repeatable.  [default: all]")
 @jobs_option
-def trace(photos: Path, parts: tuple[str, ...], recipients: int, jobs: int | None) -> None:
+def trace(
+    photos: Path, parts: tuple[str, ...], leaks: tuple[str, ...], recipients: int, jobs: int | None
+) -> None:
     """Measure how often `trace` names the right recipients, how often an innocent, and how long it takes."""
     from lumamark_calibration.bench.report import hardware
     from lumamark_calibration.bench.tracing import accuracy, speed
@@ -22,7 +25,7 @@ def trace(photos: Path, parts: tuple[str, ...], recipients: int, jobs: int | Non
 
     paths = list_photos(photos)
     if set(parts) != {"speed"}:
-        click.echo(accuracy.report(paths, parts, recipients, jobs) + "\n")
+        click.echo(accuracy.report(paths, parts, leaks, recipients, jobs) + "\n")
     if "speed" in parts:
         click.echo(speed.report(paths, recipients) + "\n")
         click.echo(hardware())

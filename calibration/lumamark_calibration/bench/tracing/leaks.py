@@ -7,15 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lumamark import Key, Marker
-from lumamark.marking.format.grid import working_shape
-from lumamark.marking.read.alignment import fold_aligned
-from lumamark.marking.read.reader import Reader
-from lumamark.marking.stamp.embedder import Embedder, weave
 from lumamark.pixels.luma import Luma
 from lumamark_calibration import attacks as a
 from lumamark_calibration import scenes, suite
-from lumamark_calibration.bench.threats import _AMOUNTS, _flattened
+from lumamark_calibration.bench.threats import AMOUNTS, averaged_tile
 
 
 @dataclass(frozen=True)
@@ -75,10 +70,6 @@ LEAKS = {
 
 def removals(marked: np.ndarray) -> dict[float, np.ndarray]:
     """Return a picture less each amount of its averaged tile, as in `lumamark bench threats`."""
-    attacker = Marker(Key.from_seed(b"attacker"), threads=1)
-    embedder, reader, luma = attacker.embedder, attacker.reader, Luma.of_image(marked)
-    assert isinstance(embedder, Embedder) and isinstance(reader, Reader)
-    views = reader.views(luma)
-    layers = embedder.colourings(_flattened(fold_aligned(views.at_zoom(views.working_zoom).estimate)))
-    estimate = weave(embedder.gains(luma), layers, working_shape(luma.shape))
-    return {amount: luma.plus(np.float32(-amount) * estimate) for amount in _AMOUNTS}
+    luma = Luma.of_image(marked)
+    estimate = averaged_tile(marked)(luma)
+    return {amount: luma.plus(np.float32(-amount) * estimate) for amount in AMOUNTS}
