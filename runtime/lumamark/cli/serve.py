@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from lumamark.cli import options
+from lumamark.cli import credentials, options
 from lumamark.errors import needs_extra
 from lumamark.marking.recipe import Recipe
 
@@ -45,7 +45,8 @@ from lumamark.marking.recipe import Recipe
     "--create", is_flag=True, help="Make the registry if it is missing, as a server that stamps does."
 )
 @click.option("--signer", "signers", multiple=True, metavar="KEYFILE.pub", help="Check this signer's seals.")
-@click.option("--c2pa-trust", metavar="PEM", help="The authorities whose C2PA signers you trust.")
+@credentials.trust_options
+@credentials.signing_options
 @click.option("--workers", type=click.IntRange(1), help="Processes.  [default: one for each core, up to 8]")
 @click.option("--threads", type=click.IntRange(1), default=1, help="Threads in each worker.")
 @click.option("--queue", type=click.IntRange(1), default=64, help="Requests that may wait; more get a 503.")
@@ -61,7 +62,6 @@ def serve(**given: Any) -> None:
         import httptools  # noqa: F401  (uvicorn would miss it only after the warm-up)
 
         from lumamark.server.running import run
-    from lumamark.provenance.binding import read_trust_anchors
     from lumamark.server.guard import parse_host, parse_origin
     from lumamark.server.page import render_page
     from lumamark.server.settings import Settings, WorkerSettings, default_workers
@@ -77,13 +77,16 @@ def serve(**given: Any) -> None:
         if keys[0].kind == "reader"
         else "off until LUMAMARK_TOKEN is set"
     )
-    with options.stored_records(keys, given, write=stamps or given["create"]) as store:
+    trust, signer = credentials.trust(given), credentials.signer(given)
+    if signer and not stamps:
+        raise click.UsageError(f"--c2pa signs what the server stamps, and embedding is {embedding}")
+    with options.stored_records(keys, given, stamps or given["create"], trust.timestamps) as store:
         worker = WorkerSettings(
             Recipe(**{field.name: given[field.name] for field in fields(Recipe)}),
             max_megapixels=given["max_megapixels"],
             embedding=stamps,
             signers=tuple(map(PublicKey.load, given["signers"])),
-            trust_anchors=read_trust_anchors(given["c2pa_trust"]) if given["c2pa_trust"] else None,
+            trust_anchors=trust,
             open_store=store.opener if store else None,
         )
         settings = Settings(
@@ -96,6 +99,7 @@ def serve(**given: Any) -> None:
             workers=given["workers"] or default_workers(),
             max_body_bytes=given["max_body_mb"] * 10**6,
             token=token,
+            credentials=signer,
         )
         click.echo("lumamark: warming up; a first start compiles for up to a minute", err=True)
         run(settings, store, lambda url: click.echo(f"ready at {url} (embedding is {embedding})"))

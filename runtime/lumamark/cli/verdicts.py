@@ -47,6 +47,8 @@ def describe(report: Report, with_place: bool, name_key: bool) -> Iterator[str]:
             yield from _describe_video(each.listing.edits or (), course)
         elif mark.get("followed") is False and not each.listing:
             yield "the rest of the video was not checked; --all follows the mark, and --manifest compares the frames"
+        if each.recovered is not None:
+            yield f"C2PA manifest of the original, recovered from its record: {describe_binding(each.recovered)}"
     if not report.results:
         yield "no mark found"
     if report.c2pa is not None:

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 from lumamark.errors import LumamarkError
 from lumamark.ids import as_text
 from lumamark.marking.result import Result, Trace
+from lumamark.provenance.binding import Binding, Trust, read_store
 
 if TYPE_CHECKING:
     from lumamark.keys import Key
-    from lumamark.provenance.binding import Binding
     from lumamark.records.comparison.glimpse import Glimpse
+    from lumamark.records.credentials import KeptManifest
     from lumamark.records.lookup import Listing, Store
     from lumamark.records.thumbnail import Thumbnail
     from lumamark.records.timeline.footage import Footage
@@ -34,6 +35,7 @@ class Stamped:
     notes: tuple[str, ...]  # what the user should be told: a raised quality, a part left out
     thumbnail: Thumbnail | None = field(default=None, repr=False)  # a picture's, for its record
     timelines: tuple[Timeline, ...] = field(default=(), repr=False)  # a video's, one for each track
+    c2pa: KeptManifest | None = field(default=None, repr=False)  # if it was signed, for its record
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Mark:
     place: dict[str, float] = field(default_factory=dict)
     glimpse: Glimpse | Footage | None = field(default=None, repr=False, compare=False)
     listing: Listing | None = None  # what the records say of it, if they were asked
+    recovered: Binding | None = None  # the C2PA manifest that its record keeps, if this copy has lost it
 
     def record(self) -> dict[str, Any]:
         """Return JSON values. `text` is the payload where that is printable UTF-8."""
@@ -59,6 +62,7 @@ class Mark:
             "region": None if result.region is None else [list(corner) for corner in result.region],
             **self.place,
             **({} if self.listing is None else {"manifest": self.listing.record()}),
+            **({} if self.recovered is None else {"recovered_c2pa": asdict(self.recovered)}),
         }
 
 
@@ -72,6 +76,7 @@ class Report:
     sha256: str | None = field(
         default=None, repr=False, compare=False
     )  # of the file, if records are to be asked
+    trust: Trust | str | None = field(default=None, repr=False, compare=False)  # for a recovered manifest
 
     @property
     def results(self) -> tuple[Result, ...]:
@@ -112,7 +117,15 @@ class Report:
                 known[name] = store.check(keys, mark.result, mark.glimpse, self.sha256)
             return known[name]
 
-        return self._listed(map(listing, self.marks))
+        marks = self._listed(map(listing, self.marks)).marks
+        return replace(self, marks=tuple(self._recovering(mark, store, keys) for mark in marks))
+
+    def _recovering(self, mark: Mark, store: Store, keys: Sequence[Key]) -> Mark:
+        name, payload = mark.listing.c2pa_id if mark.listing else None, mark.result.payload
+        if not (name and payload) or (self.c2pa and self.c2pa.manifest_id == name and not self.c2pa.objects):
+            return mark
+        kept = next(store.c2pa_manifests(keys, payload=payload, name=name), None)
+        return replace(mark, recovered=kept and read_store(kept.alone, payload, self.trust))
 
     def public(self) -> Report:
         """Leave out what only the operator may be told."""

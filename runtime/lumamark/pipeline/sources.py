@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
 from lumamark.errors import FileError
 from lumamark.media.images import formats
@@ -59,6 +60,12 @@ def is_video(source: Source) -> bool:
     if containers.sniff(head_of(source)) is None:
         formats.sniff(source)
     return True
+
+
+def format_of(source: Source) -> str:
+    """Return a picture's format or a video's container, or "" for a video that only its name announces."""
+    head = head_of(source)
+    return (containers.sniff(head) or "") if is_video(source) else formats.sniff(cast(bytes, source))
 
 
 def _is_picture(data: bytes) -> bool:

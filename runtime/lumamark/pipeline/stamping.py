@@ -13,7 +13,7 @@ from lumamark.media.images import formats
 from lumamark.media.images.picture import C2PA_PART, MAX_PIXELS
 from lumamark.media.video import containers
 from lumamark.pipeline.results import Stamped
-from lumamark.pipeline.sources import STREAM, Source, head_of, is_video, load, name_of, sha256_of
+from lumamark.pipeline.sources import STREAM, Source, format_of, is_video, load, name_of, sha256_of
 from lumamark.records.fields import check_fields
 from lumamark.storage import STANDARD_INPUT, StrPath, atomic_output, check_target, write_file
 
@@ -60,7 +60,7 @@ def embed_bytes(
 
     if quality is not None or format in formats.FORMATS:
         raise InputError("a quality and a picture's format are for pictures; a video's quality is its CRF")
-    container = format or containers.writable(containers.sniff(head_of(data)) or "matroska")
+    container = format or containers.writable(format_of(data))
     return stamp_video(marker, data, payload, container, encoding, into, progress, timelines)
 
 
@@ -125,8 +125,6 @@ class Order:
         """Do all of it here."""
         with naming(name_of(self.source)):
             video, format = is_video(data), self.format
-            if video and self.credentials:
-                raise InputError("C2PA manifests are for pictures, and this is a video")
         if self.target != STREAM:
             format = (containers.container_for if video else formats.format_for)(self.target)
             check_target(self.target, self.overwrite, self._origin)
@@ -134,6 +132,7 @@ class Order:
         output = atomic_output(self.target, overwrite=self.overwrite, sources=[self._origin])
         with output if video and self.target != STREAM else nullcontext() as into:
             with naming(name_of(self.source)):
+                self.check_signable(data, format)
                 options = {
                     "quality": self.quality,
                     "encoding": self.encoding,
@@ -143,20 +142,24 @@ class Order:
                     "progress": progress,
                 }
                 stamped = embed_bytes(marker, data, payload, format=format, **options)  # type: ignore[arg-type]
-                stamped = self.sign(stamped, data)
+                stamped = self.sign(stamped, data, into)
             self.record(stamped, data, marker.key, manifest, into)
         return self.write(stamped)
 
-    def sign(self, stamped: Stamped, data: Source) -> Stamped:
+    def check_signable(self, data: Source, format: str | None) -> None:
+        """Fail before the work, if the output cannot hold a C2PA manifest."""
+        if self.credentials and is_video(data):
+            self.credentials.check_container(format or containers.writable(format_of(data)))
+
+    def sign(self, stamped: Stamped, data: Source, into: Path | None = None) -> Stamped:
         """Add a C2PA manifest, if there are credentials. The source's own manifest becomes its parent."""
-        if self.credentials is None or isinstance(data, Path):
+        if self.credentials is None:
             return stamped
-        signed = self.credentials.sign(
-            stamped.data, stamped.format, stamped.payload, data, formats.sniff(data)
+        signed, kept = self.credentials.sign_and_keep(
+            into or stamped.data, stamped.format, stamped.payload, data, format_of(data)
         )
-        return replace(
-            stamped, data=signed, notes=tuple(note for note in stamped.notes if C2PA_PART not in note)
-        )
+        notes = tuple(note for note in stamped.notes if C2PA_PART not in note)
+        return replace(stamped, data=signed, notes=notes, c2pa=kept)
 
     def record(
         self, stamped: Stamped, data: Source, key: Key, manifest: Store | None, into: Path | None = None
@@ -171,7 +174,14 @@ class Order:
         hashes = {"sha256": sha256, "source_sha256": sha256_of(data)}
         pieces, video = signed(stamped.timelines, key, stamped.payload)
         record = Record.sign(
-            key, stamped.payload, stamped.thumbnail, self.fields, **names, **hashes, video=video
+            key,
+            stamped.payload,
+            stamped.thumbnail,
+            self.fields,
+            **names,
+            **hashes,
+            video=video,
+            c2pa=stamped.c2pa,
         )
         manifest.add(*pieces, record)  # last, so that a record is never there without its pieces
 

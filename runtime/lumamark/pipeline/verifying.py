@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from lumamark.errors import naming
 from lumamark.marking.result import Result, Span, Trace
-from lumamark.media.images import formats
 from lumamark.media.images.picture import MAX_PIXELS
 from lumamark.pipeline.results import Report
-from lumamark.pipeline.sources import Source, is_video, load, sha256_of
-from lumamark.provenance.binding import read_binding
+from lumamark.pipeline.sources import Source, format_of, is_video, load, sha256_of
+from lumamark.provenance.binding import Trust, read_binding
 from lumamark.storage import StrPath
 
 if TYPE_CHECKING:
@@ -27,7 +26,7 @@ def verify_bytes(
     search: str = "full",
     find_all: bool = False,
     manifest: Store | None = None,
-    trust_anchors: str | None = None,
+    trust_anchors: Trust | str | None = None,
     glimpse: bool = False,
     max_pixels: int = MAX_PIXELS,
     progress: Progress | None = None,
@@ -36,14 +35,14 @@ def verify_bytes(
     """Read a picture's or a video's bytes, as far as the first mark.
 
     `find_all` looks for every mark: in a collage, on each page, or in a video by time. `trust_anchors` is PEM
-    text, for a C2PA manifest's signer. `manifest` is a `Manifest` or a `Registry`. Where that is in another
-    process, give its `checker`, and `glimpse` to keep what `Report.against` needs.
+    text, for a C2PA manifest's signer, or a `Trust`. `manifest` is a `Manifest` or a `Registry`. Where that is in
+    another process, give its `checker`, and `glimpse` to keep what `Report.against` needs.
     """
     checking["trace"] = trace = checking.get("trace") or Trace()
     if manifest is not None:
         glimpse = True
         checking.setdefault("checker", manifest.checker)
-    if video := is_video(data):
+    if is_video(data):
         from lumamark.pipeline.videos import video_marks
 
         found = video_marks(marker, data, search, find_all, progress, glimpse, **checking)
@@ -54,12 +53,9 @@ def verify_bytes(
         found = picture_marks(marker, data, search, find_all, glimpse, max_pixels, **checking)
     marks = tuple(itertools.islice(found, None if find_all else 1))
     payloads = [mark.result.payload for mark in marks]
-    c2pa = (
-        None
-        if video or not isinstance(data, bytes)
-        else read_binding(data, formats.sniff(data), payloads, trust_anchors)
-    )
-    return Report(marks, c2pa, trace, sha256_of(data) if glimpse else None).against(manifest, marker.keys)
+    c2pa = read_binding(data, format_of(data), payloads, trust_anchors)
+    report = Report(marks, c2pa, trace, sha256_of(data) if glimpse else None, trust_anchors)
+    return report.against(manifest, marker.keys)
 
 
 def verify_file(marker: Marker, path: StrPath, **options: Any) -> Report:

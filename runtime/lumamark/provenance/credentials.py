@@ -39,11 +39,6 @@ _COSE_SIGN1 = 18
 _LEAST_PAD_BYTES = 256  # from here to 65,535, CBOR takes the same room to state a length
 
 
-def check_signable(format: str, is_video: bool) -> None:
-    if is_video and format not in VIDEO_TYPES:
-        raise InputError(f"a video with a C2PA manifest is an MP4 or a MOV file, not {format}")
-
-
 class Credentials:
     """A signer's certificate chain and private key, from PEM files: ECDSA, Ed25519 or RSA.
 
@@ -88,6 +83,11 @@ class Credentials:
         self.origin, self._authority = origin, timestamp_authority
         self._key: Any = key
         self._chain = b"".join(each.public_bytes(serialization.Encoding.PEM) for each in chain).decode()
+
+    @staticmethod
+    def check_container(container: str) -> None:
+        if container not in VIDEO_TYPES:
+            raise InputError(f"a video with a C2PA manifest is an MP4 or a MOV file, not {container}")
 
     def with_origin(self, origin: Origin) -> Credentials:
         """Return the same signer, for files that came to be in another way."""

@@ -29,6 +29,7 @@ from lumamark.server.listings import unavailable, using_records
 from lumamark.server.metrics import Metrics
 from lumamark.server.refusals import Refusal, client_left, overloaded
 from lumamark.server.settings import Settings
+from lumamark.server.signing import credentials_for, signing
 from lumamark.server.uploads import Upload, Uploads
 from lumamark.version import __version__
 
@@ -129,11 +130,14 @@ class Api:
                 parse_payload(options.payload, options.text),
                 fields=parse_fields(options.field),
                 detail=options.detail,
+                credentials=credentials_for(self._settings.credentials, options.source_type),
             )
             order = await using_records(order.prepared, key, store)
         except InputError as error:
             raise Refusal(str(error)) from None
         async with self._receive(request) as upload:
+            if order.credentials:
+                await signing(order.check_signable, upload.data, options.format)
             stamped = await self._run(
                 request,
                 "embed",
@@ -143,6 +147,8 @@ class Api:
                 quality=options.quality,
                 detail=order.detail,
             )
+            if order.credentials:
+                stamped = await signing(order.sign, stamped, upload.data)
             await using_records(order.record, stamped, upload.data, key, store)
         headers = {
             "Lumamark-Payload": stamped.payload.hex(),

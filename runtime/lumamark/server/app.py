@@ -13,12 +13,13 @@ from starlette.types import ASGIApp
 
 from lumamark.pipeline.pool import Pool
 from lumamark.server import schemas
-from lumamark.server.api import Api, json_response
+from lumamark.server.api import json_response
 from lumamark.server.guard import Guard
 from lumamark.server.limiting import Limiter, default_rate
 from lumamark.server.metrics import Metered, Metrics
 from lumamark.server.page import STATIC
 from lumamark.server.refusals import Refusal
+from lumamark.server.resolution import ResolvingApi
 from lumamark.server.settings import Settings
 from lumamark.server.uploads import Uploads
 from lumamark.version import __version__
@@ -44,7 +45,7 @@ def build_app(settings: Settings, pool: Pool, store: Store | None, address: str)
     metrics = Metrics(pool, uploads)
     proxied = bool(settings.proxies)
     rate = default_rate(address, proxied) if settings.rate_limit is None else settings.rate_limit
-    Api(settings, pool, uploads, Limiter(rate, proxied), metrics, store).add_routes(app.router)
+    ResolvingApi(settings, pool, uploads, Limiter(rate, proxied), metrics, store).add_routes(app.router)
 
     @app.get("/healthz", operation_id="health", responses={503: {"model": schemas.Problem}})
     async def health() -> dict[str, str]:

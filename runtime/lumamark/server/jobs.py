@@ -74,6 +74,7 @@ class Jobs:
         return Report(
             (Mark(result, glimpse=glimpse_of(data, view, self._limit) if glimpse else None),),
             trace=result.trace,
+            trust=self._settings.trust_anchors,
         )
 
     def embed(self, data: bytes, **options: Any) -> Stamped:

@@ -72,6 +72,7 @@ class FrameOptions(Options):
 
 
 class EmbedOptions(Options):
+    source_type: str | None = Field(None, description="For the C2PA manifest. Default: the server's.")
     payload: str | None = Field(None, description="The ID: 1 to 32 bytes in hex, or a UUID. Default: random.")
     text: str | None = Field(None, description="The ID as text, at most 32 bytes of UTF-8.")
     format: Literal[FORMATS] | None = Field(None, description="Default: the upload's.")  # type: ignore[valid-type]
@@ -100,6 +101,9 @@ class Mark(_Strict):
     )
     manifest: Listing | None = Field(
         None, description="Present if the server has records. Only the token gets `path` and private fields."
+    )
+    recovered_c2pa: Binding | None = Field(
+        None, description="The original's C2PA manifest, if this copy lost it."
     )
 
 

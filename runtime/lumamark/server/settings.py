@@ -12,6 +12,7 @@ from lumamark.marking.recipe import Recipe
 from lumamark.signing import PublicKey
 
 if TYPE_CHECKING:
+    from lumamark.provenance import Credentials, Trust
     from lumamark.records.lookup import Store
 
 _MAX_DEFAULT_WORKERS = 8  # each takes its own memory, and a container sees all the cores of its host
@@ -30,7 +31,7 @@ class WorkerSettings:
     max_megapixels: int
     embedding: bool
     signers: tuple[PublicKey, ...]
-    trust_anchors: str | None = field(repr=False)
+    trust_anchors: Trust | str | None = field(repr=False)
     open_store: Callable[[], Store] | None = field(default=None, repr=False)
 
     def prepare(self) -> object:
@@ -54,6 +55,7 @@ class Settings:
     queue: int
     max_body_bytes: int
     token: str | None = field(repr=False)
+    credentials: Credentials | None = field(default=None, repr=False)  # which no worker is given
     upload_limit_s: float = 120
     job_limit_s: float = 300
     shutdown_limit_s: int = 60

@@ -89,14 +89,18 @@ def test_a_file_with_an_invalid_manifest_is_not_ok(tmp_path, pems, change):
     KEY.save(tmp_path / "key")
     signed = tmp_path / "out.jpg"
     embed_file(marker(), tmp_path / "in.jpg", signed, credentials=Credentials(*pems[:2]))
+    page = str(tmp_path / "page.html")
     if change == "date":
         exiftool = shutil.which("exiftool") or pytest.skip("needs exiftool")
         subprocess.run([exiftool, "-q", "-DateTimeOriginal=2001:01:01 00:00:00", signed], check=True)
     else:  # so that it cannot even be parsed
         signed.write_bytes(signed.read_bytes().replace(b"created_assertions", b"\xff" * 18))
-    done = CliRunner().invoke(main, ["verify", str(signed), "--key", str(tmp_path / "key"), "--json"])
+    done = CliRunner().invoke(
+        main, ["verify", str(signed), "--key", str(tmp_path / "key"), "--json", "--report", page]
+    )
     said = json.loads(done.stdout)
     assert (done.exit_code, said["found"], said["ok"], said["c2pa"]["state"]) == (1, True, False, "invalid")
+    assert "Content Credentials are not valid" in (tmp_path / "page.html").read_text()
 
 
 def test_a_changed_byte_makes_the_manifest_invalid(pems):
