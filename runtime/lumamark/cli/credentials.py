@@ -62,7 +62,7 @@ signing_options = together(
 def roots(path: str | None) -> str | None:
     from lumamark.provenance.binding import read_trust_anchors
 
-    return None if path is None else read_trust_anchors(path)
+    return read_trust_anchors(path) if path else None
 
 
 def trust(given: Mapping[str, Any]) -> Trust:
@@ -108,7 +108,7 @@ def signer(given: Mapping[str, Any]) -> Credentials | None:
 
 
 def describe_binding(binding: Binding) -> str:
-    """The signer's own text is in quotes, so that none of it can pass for the verdict's words."""
+    """What the signer says of the file is in quotes, so that it cannot pass for the verdict's own words."""
     if binding.binding == "unread":
         return f"{'INVALID and ' * binding.objects}not read: {binding.problem}"
     parts = [_STATES[binding.state or "invalid"], _BINDINGS[binding.binding]]

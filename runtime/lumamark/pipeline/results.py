@@ -125,7 +125,7 @@ class Report:
         if not (name and payload) or (self.c2pa and self.c2pa.manifest_id == name and not self.c2pa.objects):
             return mark
         kept = next(store.c2pa_manifests(keys, payload=payload, name=name), None)
-        return replace(mark, recovered=kept and read_store(kept.alone, payload, self.trust))
+        return replace(mark, recovered=read_store(kept.alone, payload, self.trust) if kept else None)
 
     def public(self) -> Report:
         """Leave out what only the operator may be told."""

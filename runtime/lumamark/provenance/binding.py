@@ -72,19 +72,22 @@ def c2pa_library() -> ModuleType:
 
 
 def offline_context(trust_anchors: str | None = None) -> Any:
-    return c2pa_library().Context.from_dict(
-        {
-            "verify": {"remote_manifest_fetch": False, "ocsp_fetch": False},
-            # Checking a CAWG identity fetches its issuer's key from a did:web host that the picture names.
-            "core": {"decode_identity_assertions": False, "allowed_network_hosts": []},
-            "builder": {
-                "thumbnail": {"enabled": False},  # the parent's would be an unmarked copy
-                "created_assertion_labels": _OUR_ASSERTIONS,
-            },
-            "trust": {"trust_config": _KEY_PURPOSES}
-            | ({"trust_anchors": trust_anchors} if trust_anchors else {}),
-        }
-    )
+    c2pa = c2pa_library()
+    settings = {
+        "verify": {"remote_manifest_fetch": False, "ocsp_fetch": False},
+        # Checking a CAWG identity fetches its issuer's key from a did:web host that the picture names.
+        "core": {"decode_identity_assertions": False, "allowed_network_hosts": []},
+        "builder": {
+            "thumbnail": {"enabled": False},  # the parent's would be an unmarked copy
+            "created_assertion_labels": _OUR_ASSERTIONS,
+        },
+        "trust": {"trust_config": _KEY_PURPOSES}
+        | ({"trust_anchors": trust_anchors} if trust_anchors else {}),
+    }
+    try:
+        return c2pa.Context.from_dict(settings)
+    except c2pa.C2paError as error:  # which must not be blamed on a file's manifest
+        raise KeyFileError(f"cannot use the roots to trust: {error}") from error
 
 
 def media_type(format: str) -> str:
@@ -198,7 +201,7 @@ def _summary(store: dict[str, Any], payloads: Sequence[bytes | None], trusted: b
 
 
 def _assertions(manifest: dict[str, Any], label: str) -> list[Any]:
-    return [each["data"] for each in manifest["assertions"] if each["label"].startswith(label)]
+    return [each["data"] for each in manifest.get("assertions", ()) if each["label"].startswith(label)]
 
 
 def _creation(manifest: dict[str, Any]) -> tuple[str | None, str | None, str | None]:
@@ -210,12 +213,20 @@ def _creation(manifest: dict[str, Any]) -> tuple[str | None, str | None, str | N
     agent = created.get("softwareAgent")
     if isinstance(agent, dict):
         agent = " ".join(str(agent[part]) for part in ("name", "version") if agent.get(part))
-    return created.get("digitalSourceType", "").rpartition("/")[2] or None, agent or None, created.get("when")
+    return (
+        (created.get("digitalSourceType") or "").rpartition("/")[2] or None,
+        agent or None,
+        created.get("when"),
+    )
 
 
 def read_trust_anchors(path: str) -> str:
     """Return the PEM text of the authorities to trust."""
-    text = read_file(path, PEM_LIMIT_BYTES, "certificate list").decode(errors="replace")
-    if "-----BEGIN CERTIFICATE-----" not in text:
-        raise KeyFileError(f"{path}: holds no PEM certificate")
-    return text
+    from cryptography import x509
+    from cryptography.hazmat.primitives.serialization import Encoding
+
+    try:
+        roots = x509.load_pem_x509_certificates(read_file(path, PEM_LIMIT_BYTES, "certificate list"))
+    except ValueError as error:
+        raise KeyFileError(f"{path}: holds no PEM certificate, or a damaged one") from error
+    return b"".join(root.public_bytes(Encoding.PEM) for root in roots).decode()

@@ -125,7 +125,7 @@ class ResolvingApi(Api):
         except ValueError:
             raise Refusal("value: the ID's bytes in Base64") from None
         found = self._records().c2pa_manifests(self._keys, payload=payload)
-        kept = await using_records(list, islice(found, min(limit.maxResults, _MOST_RESULTS)))
+        kept: list[Any] = await using_records(list, islice(found, min(limit.maxResults, _MOST_RESULTS)))
         return _matches([(each.id, 1.0) for each in kept])
 
     def _records(self) -> Any:

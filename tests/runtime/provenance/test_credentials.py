@@ -15,7 +15,7 @@ from lumamark.errors import KeyFileError
 from lumamark.files import Picture, embed_file, encode_image, verify_bytes
 from lumamark.media.images.formats import FORMATS
 from lumamark.provenance import Credentials
-from lumamark.provenance.binding import read_binding
+from lumamark.provenance.binding import read_binding, read_trust_anchors
 from tests.runtime.files.samples import KEY, PAYLOAD, marker, saved, small
 from tests.runtime.provenance.certificates import PURPOSES, write_credentials
 
@@ -143,6 +143,18 @@ def test_without_the_extra_the_manifest_is_reported_unread(pems, monkeypatch):
     report = verify_bytes(Marker(Key.generate()), signed, search="none")
     assert report.c2pa.binding == "unread"
     assert "'c2pa' extra" in report.c2pa.problem
+
+
+def test_roots_are_read_as_editors_save_them_and_bad_ones_are_not_blamed_on_the_file(pems):
+    signed, root = Credentials(*pems[:2]).sign(JPEG, "jpeg", PAYLOAD, JPEG, "jpeg"), pems[2].read_text()
+    for text in (f"\ufeff{root}", f"# Ours, from Zo\xeb\n{root}".replace("\n", "\r\n"), root.rstrip()):
+        pems[2].write_bytes(text.encode())
+        assert read_binding(signed, "jpeg", [PAYLOAD], read_trust_anchors(pems[2])).state == "trusted"
+    pems[2].write_text(damaged := root.replace("MII", "M!I"))
+    with pytest.raises(KeyFileError, match="damaged"):
+        read_trust_anchors(pems[2])
+    with pytest.raises(KeyFileError, match="the roots to trust"):
+        read_binding(signed, "jpeg", [PAYLOAD], damaged)
 
 
 def test_unusable_credentials_are_named(tmp_path, pems):

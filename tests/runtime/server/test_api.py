@@ -119,7 +119,15 @@ def test_openapi_describes_bodies_and_the_token(server):
     paths = get(server, "/openapi.json").json()["paths"]
     posts = {path: methods["post"] for path, methods in paths.items() if "post" in methods}
     assert "application/jsonl" in posts.pop("/v1/records")["requestBody"]["content"]
-    assert set(posts) == {"/v1/verify", "/v1/embed", "/v1/unseal", "/v1/frames", "/v1/inspect"}
+    assert "application/json" in posts.pop("/v1/matches/byBinding")["requestBody"]["content"]
+    assert set(posts) == {
+        "/v1/matches/byContent",
+        "/v1/verify",
+        "/v1/embed",
+        "/v1/unseal",
+        "/v1/frames",
+        "/v1/inspect",
+    }
     for path, operation in posts.items():
         assert {"image/jpeg", "multipart/form-data"} <= set(operation["requestBody"]["content"])
         assert ("security" in operation) == (path == "/v1/embed")
