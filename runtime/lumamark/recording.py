@@ -24,6 +24,7 @@ from lumamark.records.appending import append
 from lumamark.records.fields import check_fields
 from lumamark.records.record import Record
 from lumamark.records.timeline.pieces import Cutter, Piece, Signer
+from lumamark.records.timeline.summaries import grid_for
 from lumamark.storage import StrPath
 
 ROLL_OVER_S = 600.0
@@ -107,7 +108,7 @@ class Recording:
             plane.shape != self._cutter.shape
             or not self._latest_s <= now_s < self._first_s + self._roll_over_s
         ):
-            self._roll_over(linked=plane.shape == self._cutter.shape)
+            self._roll_over(now_s - self._latest_s, (plane.shape[0], plane.shape[1]))
         self._writer.stamp(plane)
         self._latest_s, self._is_timed = now_s, time_s is not None
         cutter = self._cutter or self._open((plane.shape[0], plane.shape[1]))
@@ -140,11 +141,16 @@ class Recording:
         self._append(partial(Record.sign, self._key, self.payload, None, self._fields, video=video))
         return self._cutter
 
-    def _roll_over(self, linked: bool) -> None:
+    def _roll_over(self, pause_s: float, shape: Shape) -> None:
+        """Link the two recordings, so that a reader can join them, unless their summaries differ in shape."""
         cutter, signer, before = self._cutter, self._signer, self._before
         assert cutter is not None
+        linked, piece = (
+            grid_for(shape) == cutter.grid,
+            cutter.rest(pause_s if 0 <= pause_s < _MAX_ROLL_OVER_S else None),
+        )
         self._begin(signer.link if linked else b"")
-        self._write(cutter.rest(), signer, before, last=True, after=self._signer.link if linked else b"")
+        self._write(piece, signer, before, last=True, after=self._signer.link if linked else b"")
 
     def _write(
         self, piece: Piece, signer: Signer, before: bytes, last: bool = False, after: bytes = b""

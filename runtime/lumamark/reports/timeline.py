@@ -59,7 +59,7 @@ def drawing_of(course: Course, changes: Sequence[Change]) -> dict[str, Any]:
     ]
     return {
         "recording": bar(start_s, (start_s, end_s), recording),
-        "copy": bar(-lead_s, (0.0, course.duration_s), copy),
+        "file": bar(-lead_s, (0.0, course.duration_s), copy),
         "stretches": course.stretches,
         "kinds": {kind for kind, _ in recording + copy},
         "changes": [(each, describe_time(each), describe_change(each)) for each in changes],

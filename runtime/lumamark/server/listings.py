@@ -17,7 +17,7 @@ log = logging.getLogger("lumamark")
 
 
 def warm_comparing() -> None:
-    """Compare a made-up picture with itself, so that no request waits for an import or a compiler."""
+    """Compare a made-up picture and video with themselves, so that no request waits for an import or a compiler."""
     import numpy as np
 
     from lumamark.marking.result import Result
@@ -25,10 +25,12 @@ def warm_comparing() -> None:
     from lumamark.records.compare import compare
     from lumamark.records.comparison.glimpse import Glimpse
     from lumamark.records.thumbnail import Thumbnail
+    from lumamark.records.timeline.judging import warm
 
     image = np.random.default_rng(0).integers(60, 200, (24, 24), np.uint8).repeat(16, 0).repeat(16, 1)
     whole = Result(region=((0, 0), (384, 0), (384, 384), (0, 384)), homography=np.eye(3), whole=True)
     compare(Thumbnail.of(Luma.of_image(image)), Glimpse.of(image), whole)
+    warm()
 
 
 async def using_records(call: Callable[..., T], *arguments: Any) -> T:

@@ -114,7 +114,7 @@ def splices(clip: Clip, other: Clip, score: Score, rng: np.random.Generator, cou
 
 
 def paints(clip: Clip, score: Score, rng: np.random.Generator, rounds: int) -> None:
-    """Paint squares that stay put, a few at a time. A region is found if its place and both its times are."""
+    """Paint squares that stay put, a few at a time. Of those that are found, "timed" have both their ends right."""
     count, rate = len(clip.footage.samples), float(clip.rate)
     for _ in range(rounds):
         first = int(rng.integers(max(int(count - _PAINTED_S * rate), 1)))
@@ -124,22 +124,13 @@ def paints(clip: Clip, score: Score, rng: np.random.Generator, rounds: int) -> N
         changes = _changes(_verdict(clip, score, clip.encoded(name, order, paint=partial(_paint, squares))))
         size = np.array(clip.footage.shape[::-1])
         for each in squares:
-            middle = (each.corner + each.side / 2) * size
-            hits = [
-                change
-                for change in changes
-                if change.outline
-                and change.end_s > each.first / rate
-                and change.start_s < each.stop / rate
-                and (np.abs(np.mean(change.outline, 0) - middle) < each.side * size).all()
-            ]
-            whole = hits and Change(
-                "edited", min(hit.start_s for hit in hits), max(hit.end_s for hit in hits)
-            )
+            hits = [change for change in changes if each.meets(change, size, rate)]
             score.add(each.kind, bool(hits), (name, each))
-            if whole:
+            if hits:
+                whole = Change("edited", min(hit.start_s for hit in hits), max(hit.end_s for hit in hits))
                 score.add("timed", _is_at(whole, each.first / rate, each.stop / rate), (name, each, hits))
-        score.add("only paint", all(each.kind == "edited" for each in changes), (name, changes))
+        strays = [change for change in changes if not any(each.meets(change, size, rate) for each in squares)]
+        score.add("only paint", not strays, (name, strays))
 
 
 @dataclass(frozen=True)
@@ -150,6 +141,14 @@ class _Square:
     corner: np.ndarray  # (x, y), as shares of the frame's sides
     side: np.ndarray
     level: int
+
+    def meets(self, change: Change, size: np.ndarray, rate: float) -> bool:
+        """Say whether a finding overlaps this square in time, with its middle at most half a side outside it."""
+        if not change.outline or change.end_s <= self.first / rate or change.start_s >= self.stop / rate:
+            return False
+        return bool(
+            (np.abs(np.mean(change.outline, 0) / size - self.corner - self.side / 2) < self.side).all()
+        )
 
 
 def _squares(clip: Clip, count: int, rng: np.random.Generator) -> Iterator[_Square]:

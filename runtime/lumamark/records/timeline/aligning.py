@@ -20,11 +20,16 @@ from lumamark.records.timeline.searching import Search, nearest
 
 # A misfit is the mean square of the differences between two summaries, in grey levels.
 _CAP = 12  # on each difference, so that a painted region weighs little
+_CAP_OF_NOISE, _MAX_GROWTH = (
+    4,
+    2,
+)  # where the timeline is rough, the cap grows, and differences shrink with it
 FOREIGN_MISFIT = 80.0
-_AS_GOOD = (1.3, 0.1)  # times the best misfit, and plus this
+_AS_GOOD = (0.3, 0.1)  # above the best misfit: by this share of what the codec added, and by this much
+_ROUGHER = 3.0
 # A cost is seconds times the log of a ratio of misfits.
 _JUMP = 0.05
-_MAX_RATIO = 4.0
+_MAX_RATIO = 3.0
 _UNKNOWN = 0.005  # each second that an offset spends where pieces are missing
 _OTHER_CLOCK = 1.5 * _JUMP
 _LASTING_OFFSETS = 16  # that are tried throughout the copy; the rest, only near where they were seen
@@ -62,12 +67,23 @@ class Clock:
     @cached_property
     def copy_period_s(self) -> float:
         fresh = self.placed.times_s[np.append(self.held_s == 0, True)]
-        return float(np.median(np.diff(fresh)))
+        return max(float(np.median(np.diff(fresh))), 1e-3)
 
     @cached_property
     def weights(self) -> np.ndarray:
         """The seconds for which each of the copy's frames counts."""
         return np.diff(self.placed.times_s).clip(1e-3, 0.25)
+
+    @cached_property
+    def _shrinks(self) -> np.ndarray:
+        """For each recorded frame, what its squared differences are multiplied by."""
+        growths = 1 + np.square(self.placed.recorded.noise * (_CAP_OF_NOISE / _CAP))
+        return (1 / np.minimum(growths, _MAX_GROWTH**2)).astype(np.float32)
+
+    @cached_property
+    def own_misfits(self) -> np.ndarray:
+        """For each recorded frame, the misfit of a perfect copy."""
+        return np.square(self.placed.recorded.noise) * self._shrinks
 
     @cached_property
     def _edges(self) -> tuple[np.ndarray, np.ndarray]:
@@ -104,8 +120,9 @@ class Clock:
             unknown |= (times_s > start_s - 1.5 * self.period_s) & (times_s < end_s + self.period_s)
         return unknown
 
-    def misfits(self, frames: np.ndarray, offset_s: float, play: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Return each frame's least misfit within `play` recorded frames of this offset, and that frame."""
+    def _least(
+        self, frames: np.ndarray, offset_s: float, play: int, shrinks: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         placed, times_s = self.placed, self.placed.times_s[frames] + offset_s
         play_s = play * max(self.period_s, 0.03)
         lows = np.minimum(
@@ -115,17 +132,26 @@ class Clock:
         highs = nearest(self.starts_s, times_s + play_s)
         sums, bests = np.empty(len(frames), np.float32), np.empty(len(frames), np.int64)
         ours, theirs = (each.reshape(len(each), -1) for each in (placed.cells, placed.recorded.cells))
-        least_sums(ours, theirs, frames, lows, highs, sums, bests)
+        least_sums(ours, theirs, shrinks, (frames, lows, highs), sums, bests)
         spare_s = play_s + self.copy_period_s
         outside = (times_s < self.starts_s[0] - spare_s) | (times_s > self.ends_s[-1] + spare_s)
         return np.where(outside, _CAP**2, sums / (UNIT**2 * placed.shown.sum())), bests
 
+    def matches(self, frames: np.ndarray, offset_s: float) -> np.ndarray:
+        """Return each frame's likest recorded frame near this offset, with no favour to those that are rough."""
+        return self._least(frames, offset_s, 3, np.full_like(self._shrinks, _MAX_GROWTH**-2))[1]
+
+    def misfits(self, frames: np.ndarray, offset_s: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return each frame's least misfit within a recorded frame of this offset, and that frame."""
+        return self._least(frames, offset_s, 1, self._shrinks)
+
     def excess(self, misfits: np.ndarray, bests: np.ndarray) -> np.ndarray:
         """Return, for [offsets, frames], the log of how much worse each is than one as good as the frame's best."""
-        noise = np.square(self.placed.recorded.noise[bests])
-        noisier = np.maximum(noise - np.take_along_axis(noise, misfits.argmin(0)[None], 0), 0)
-        as_good = _AS_GOOD[0] * misfits.min(0) + _AS_GOOD[1] + 1.5 * noisier
-        return np.log((misfits / as_good).clip(1, _MAX_RATIO))
+        owns, best = self.own_misfits[bests], misfits.min(0)
+        own = np.minimum(np.take_along_axis(owns, misfits.argmin(0)[None], 0), best)
+        rougher = (1.5 * (owns - own)).clip(0, _ROUGHER)  # or a still scene would leave for its finest piece
+        as_good = best + _AS_GOOD[0] * (best - 0.7 * own) + _AS_GOOD[1] + rougher
+        return np.log(1 + ((misfits - as_good) / (best - own / 2 + _AS_GOOD[1])).clip(0, _MAX_RATIO))
 
     def costs(self, frames: np.ndarray, offsets_s: list[float | None]) -> tuple[np.ndarray, np.ndarray]:
         """Return the costs and the misfits of [offsets, frames]."""
@@ -150,8 +176,6 @@ def align(placed: Placed) -> Path:
     recorded, search = placed.recorded, Search(placed)
     own = Clock(placed, recorded.starts_s, recorded.ends_s, _held_s(placed))
     paths = [_best_path(own, search)]
-    if len(paths[0].parts) == 1 and paths[0].parts[0].offset_s is not None:
-        return paths[0]
     lengths_s = recorded.ends_s - recorded.starts_s
     usual_s = max(float(lengths_s.mean()), 1e-4)
     skipped_s = np.append(0, recorded.starts_s[1:] - recorded.ends_s[:-1]).cumsum()
@@ -159,6 +183,8 @@ def align(placed: Placed) -> Path:
     rulers = [(recorded.starts_s, recorded.ends_s)]
     if np.abs(even_s - recorded.starts_s).max() > usual_s or lengths_s.min() == 0:
         rulers.append((even_s, even_s + usual_s))
+    elif len(paths[0].parts) == 1 and paths[0].parts[0].offset_s is not None:
+        return paths[0]
     for starts_s, ends_s in rulers:
         speed = search.speed(starts_s)
         speeds = [] if speed is None else [speed]
@@ -221,30 +247,42 @@ def _best_path(clock: Clock, search: Search) -> Path:
     parts, stop = [], len(bests)
     while stop:
         offset, first = bests[stop - 1]
-        parts.append(Part(first, stop, offset))
+        parts.append(_centred(clock, Part(first, stop, offset)))
         stop = first
     return Path(clock, parts[::-1], lowest + floor)
+
+
+def _centred(clock: Clock, part: Part) -> Part:
+    """An offset may be a frame off and still cost nothing, so take the one that most frames fit best."""
+    if part.offset_s is None:
+        return part
+    frames = part.frames[:: len(part.frames) // 200 + 1]
+    errors_s = (
+        clock.starts_s[clock.misfits(frames, part.offset_s)[1]] - clock.placed.times_s[frames] - part.offset_s
+    )
+    error_s = float(np.median(errors_s + clock.held_s[frames]))
+    return replace(part, offset_s=part.offset_s + error_s) if abs(error_s) < 1.5 * clock.period_s else part
 
 
 @fast_kernel
 def least_sums(
     ours: np.ndarray,
     theirs: np.ndarray,
-    frames: np.ndarray,
-    lows: np.ndarray,
-    highs: np.ndarray,
+    shrinks: np.ndarray,
+    pairs: tuple[np.ndarray, np.ndarray, np.ndarray],
     sums: np.ndarray,
     bests: np.ndarray,
 ) -> None:
-    """For each of `frames` in `ours`, find the least sum of capped squares among `theirs[low : high + 1]`."""
+    """For each (frame, low, high), find the least sum of capped squares of `ours[frame] - theirs[low : high + 1]`."""
+    frames, lows, highs = pairs
     cap = np.float32((_CAP * UNIT) ** 2)
     for index in range(len(frames)):
         frame, least = ours[frames[index]], np.float32(np.inf)
         for other in range(lows[index], highs[index] + 1):
-            recorded, total = theirs[other], np.float32(0)
+            recorded, shrink, total = theirs[other], shrinks[other], np.float32(0)
             for cell in range(len(frame)):
                 difference = np.float32(frame[cell]) - np.float32(recorded[cell])
-                total += min(difference * difference, cap)
+                total += min(shrink * difference * difference, cap)
             if total < least:
                 least, bests[index] = total, other
         sums[index] = least

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from lumamark.records.timeline.summaries import Run, unpack
 
 UNIT = 16  # cells are int16, in this many steps to a grey level
 
+_PEAK_TO_RMS = 3.4
 _NAME_BYTES = 8
 _TAG_END = _NAME_BYTES + TAG_BITS // 8
 _MAX_FRAMES = 500_000  # of one recording, which take 800 MB; what follows counts as missing
@@ -46,9 +48,14 @@ class Recorded:
     starts_s: np.ndarray  # [frames]
     ends_s: np.ndarray  # [frames]; before a gap, this is not the next frame's start
     cells: np.ndarray  # [frames, rows, columns] int16, in `UNIT`s
-    noise: np.ndarray  # [frames], in grey levels
+    peaks: np.ndarray  # as in `Run`
     gaps: list[tuple[float, float]]  # the first may start, and the last end, at infinity
     ids: list[tuple[float, str]]  # each recording's start
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        """About each frame's RMS error, in grey levels."""
+        return np.sqrt(np.square(self.peaks).mean((1, 2))) / _PEAK_TO_RMS
 
 
 @dataclass
@@ -98,7 +105,7 @@ class _Chain:
 class _Part(NamedTuple):
     times_s: np.ndarray
     cells: np.ndarray
-    noise: float
+    peaks: np.ndarray
     payload: bytes
 
 
@@ -144,7 +151,7 @@ def _beyond(chain: _Chain, border_s: float, limit_s: float, backwards: bool) -> 
 
 def _part(run: Run, zero_s: float, link: Link) -> _Part:
     cells = np.rint(UNIT * run.cells.clip(0, 255)).astype(np.int16)
-    return _Part(zero_s + run.times_ms / 1000, cells, run.noise, link.payload)
+    return _Part(zero_s + run.times_ms / 1000, cells, run.peaks, link.payload)
 
 
 def _joined(parts: list[_Part], shape: Shape, open_start: bool, open_end: bool) -> Recorded:
@@ -162,7 +169,7 @@ def _joined(parts: list[_Part], shape: Shape, open_start: bool, open_end: bool) 
         starts_s,
         ends_s,
         np.concatenate([each.cells for each in parts]),
-        np.repeat(np.array([each.noise for each in parts], np.float32), [len(each.cells) for each in parts]),
+        np.concatenate([each.peaks for each in parts]),
         [(float(start), float(end)) for start, end in gaps] + [(float(ends_s[-1]), np.inf)] * open_end,
         sorted((start_s, name) for name, start_s in ids.items()),
     )

@@ -26,6 +26,7 @@ from lumamark.records.timeline.verdict import Change, Course, Interval, Judgemen
 MAX_CHANGES = 500
 
 _ROUGH_MISFIT = 25.0  # beyond the timeline's own error, in its best frames: such a copy is too poor to judge
+_BREAK_S = 0.08  # on each side of a break, where a frame may have been given to the wrong stretch
 _UNCHECKED_S = 0.25  # less is the margin of a gap
 
 
@@ -47,9 +48,7 @@ def judge(footage: Footage, recorded: Recorded, result: Result, start_ms: int | 
     if not matched.any():
         return Judgement("moved" if is_complete and placed.is_certain else "unsure", 0.0, timeline=bare)
     share = round(float(np.diff(times_s) @ matched / (times_s[-1] - times_s[0])), 3)
-    rough = (
-        np.quantile(misfits[matched] - 2 * np.square(recorded.noise[matches[matched]]), 0.2) > _ROUGH_MISFIT
-    )
+    rough = np.quantile(misfits[matched] - 2 * clock.own_misfits[matches[matched]], 0.2) > _ROUGH_MISFIT
     if rough or (not placed.is_certain and (matched | unchecked).mean() < 0.5):  # as when a screen is filmed
         return Judgement("unsure", share, timeline=bare)
 
@@ -64,7 +63,7 @@ def judge(footage: Footage, recorded: Recorded, result: Result, start_ms: int | 
             course, start_doubt_s=(_s(clock.recorded_s(doubt_s[0])), _s(clock.recorded_s(doubt_s[1])))
         )
     changes = sorted(
-        [*_changes_of_order(clock, stretches), *_edits(clock, matches, footage)],
+        [*_changes_of_order(clock, stretches), *_edits(clock, stretches, matches, footage)],
         key=lambda each: each.start_s,
     )
     if changes and not is_complete and not _is_pinned(clock, misfits, matches, still):
@@ -73,20 +72,29 @@ def judge(footage: Footage, recorded: Recorded, result: Result, start_ms: int | 
     return Judgement(status, share, tuple(changes[:MAX_CHANGES]), course)
 
 
+def warm() -> None:
+    """Judge a made-up copy, which loads the kernels."""
+    samples, times_s = np.random.default_rng(0).integers(0, 255, (3, 12, 12), np.uint8), np.arange(4.0)
+    cells, peaks = samples[:, ::2, ::2].astype(np.int16), np.ones((3, 1, 1), np.float32)
+    recorded = Recorded((256, 256), times_s[:-1], times_s[1:], cells, peaks, [], [(0.0, "")])
+    judge(Footage((256, 256), times_s, samples), recorded, Result(homography=np.eye(3)), None)
+
+
 def _matches(clock: Clock, stretches: list[Unbroken]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each frame's recorded frame or -1, its misfit, and whether it lies where pieces are missing."""
     count = len(clock.placed.cells)
     matches, misfits, unchecked = np.full(count, -1), np.zeros(count), np.zeros(count, bool)
     for part in (part for each in stretches for part in each.parts):
         if part.offset_s is not None:
-            misfits[part.frames], matches[part.frames] = clock.misfits(part.frames, part.offset_s, play=3)
+            misfits[part.frames] = clock.misfits(part.frames, part.offset_s)[0]
+            matches[part.frames] = clock.matches(part.frames, part.offset_s)
             unchecked[part.frames] = clock.is_unknown(part.frames, part.offset_s)
     return np.where(unchecked, -1, matches), misfits, unchecked
 
 
 def _is_pinned(clock: Clock, misfits: np.ndarray, matches: np.ndarray, still: np.ndarray) -> bool:
     """Say whether a quarter of a second of movement fits closely, which a fixed camera's other hours do not."""
-    close = misfits < 2 + 3 * np.square(clock.placed.recorded.noise[matches])
+    close = misfits < 2 + 3 * clock.own_misfits[matches]
     return float(clock.weights @ (close & (matches >= 0) & ~still)) >= 0.25
 
 
@@ -105,7 +113,7 @@ def _course(bare: Course, clock: Clock, known: list[Unbroken], start_ms: int | N
     is_as_recorded = clock.starts_s is placed.recorded.starts_s and all(
         len(each.parts) == 1 for each in known
     )
-    is_as_recorded |= abs(recorded_s - played_s) < len(known) * slip_s(clock)
+    is_as_recorded |= abs(recorded_s - played_s) < max(slip_s(clock), 0.01 * played_s)
     ids = placed.recorded.ids
     ends_s = [*(each[0] for each in ids[1:]), math.inf]
     return replace(
@@ -196,8 +204,13 @@ def _without(span_s: Interval, ascending: list[Interval]) -> list[Interval]:
     return rest + [(start_s, span_s[1])] * bool(start_s < span_s[1])
 
 
-def _edits(clock: Clock, matches: np.ndarray, footage: Footage) -> Iterator[Change]:
-    placed, recorded = clock.placed, clock.placed.recorded
+def _edits(
+    clock: Clock, stretches: list[Unbroken], matches: np.ndarray, footage: Footage
+) -> Iterator[Change]:
+    placed, recorded, matches = clock.placed, clock.placed.recorded, matches.copy()
+    spare = math.ceil(_BREAK_S / clock.copy_period_s)
+    for each in stretches[1:]:
+        matches[max(each.first - spare, 0) : each.first + spare] = -1
     for first, stop, (left, top, right, bottom) in edited_regions(placed, matches):
         corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)]) - 0.5
         corners = (apply(placed.to_copy, corners) + 0.5).clip(0, footage.shape[::-1])

@@ -53,8 +53,9 @@ class Cutter:
         self._cells.append(luma.grid(self.grid))
         return piece
 
-    def rest(self) -> Piece:
-        """Return the frames that no piece has yet. There is at least one."""
+    def rest(self, last_s: float | None = None) -> Piece:
+        """Return the frames that no piece has yet. The last lasts as long as the one before, or `last_s`."""
+        self._frame_ms = self._frame_ms if last_s is None else round(1000 * last_s)
         times_ms, cells = [*self._times_ms, self._times_ms[-1] + self._frame_ms], self._cells
         self._times_ms, self._cells = [], []
         return Piece(times_ms, cells, min(times_ms[-1] - times_ms[0], 2 * PIECE_MS) / 1000)

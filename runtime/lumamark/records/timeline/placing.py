@@ -37,6 +37,7 @@ class Placed:
     to_copy: np.ndarray  # from the grid to the copy's pixels
     is_whole: bool  # the copy is the whole frame, with nothing around it
     is_certain: bool  # and the mark says so too
+    is_exact: bool  # its samples lay on the grid, so none was interpolated
 
 
 def place(footage: Footage, recorded: Recorded, result: Result) -> Placed:
@@ -62,7 +63,10 @@ def place(footage: Footage, recorded: Recorded, result: Result) -> Placed:
     for start in range(0, len(recorded.cells), 1024):
         part = recorded.cells[start : start + 1024]
         np.multiply(shades[part], shown, out=part)
-    return Placed(footage.times_s, cells, recorded, shown, to_copy, is_whole, is_whole and seen is None)
+    is_exact = _to_samples(footage.samples, to_copy, grid, footage.shape) is None
+    return Placed(
+        footage.times_s, cells, recorded, shown, to_copy, is_whole, is_whole and seen is None, is_exact
+    )
 
 
 def _maps(copy: Shape, original: Shape, grid: Shape, result: Result) -> tuple[np.ndarray, np.ndarray | None]:
@@ -165,17 +169,20 @@ def _slid(trial: _Trial, centred: np.ndarray) -> np.ndarray:
     return best
 
 
-def _resampled(samples: np.ndarray, to_copy: np.ndarray, grid: Shape, copy: Shape) -> np.ndarray:
+def _to_samples(samples: np.ndarray, to_copy: np.ndarray, grid: Shape, copy: Shape) -> np.ndarray | None:
+    """Return the map from the grid, made finer, to a copy's samples, or None if they are the same."""
     fine, given = (FINE * grid[0], FINE * grid[1]), (samples.shape[1], samples.shape[2])
     matrix = resize_matrix(copy, given) @ to_copy @ resize_matrix(fine, grid)
-    is_same, flags = fine == given and np.allclose(matrix, np.eye(3)), cv2.WARP_INVERSE_MAP | cv2.INTER_CUBIC
-    cells = np.empty((len(samples), *grid), np.int16)
+    return None if fine == given and np.allclose(matrix, np.eye(3)) else matrix
+
+
+def _resampled(samples: np.ndarray, to_copy: np.ndarray, grid: Shape, copy: Shape) -> np.ndarray:
+    matrix, fine = _to_samples(samples, to_copy, grid, copy), (FINE * grid[1], FINE * grid[0])
+    cells, flags = np.empty((len(samples), *grid), np.int16), cv2.WARP_INVERSE_MAP | cv2.INTER_CUBIC
     for frame, out in zip(samples, cells, strict=True):
         frame = frame * np.float32(UNIT)
-        if not is_same:
-            frame = cv2.warpPerspective(
-                frame, matrix, fine[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE
-            )
+        if matrix is not None:
+            frame = cv2.warpPerspective(frame, matrix, fine, flags=flags, borderMode=cv2.BORDER_REPLICATE)
         out[:] = cv2.resize(frame, grid[::-1], interpolation=cv2.INTER_AREA) + 0.5
     return cells
 

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
+from lumamark.jit import fast_kernel
 from lumamark.records.timeline.chain import UNIT
 from lumamark.records.timeline.placing import Placed
 
 _FEATURES = 48
 _BASIS_FRAMES = 160
 _SAMPLE_S = 0.1
-_JUMP = 1.0  # in the log of a squared distance. Low, since a wrong offset here costs only time
+_JUMPS = (
+    0.8,
+    4.0,
+    30.0,
+)  # in the log of a squared distance: a path for short pieces, and two for still scenes
 _BLOCK = 1 << 22  # distances at a time
 _MAX_SLOTS = 1 << 20
 _SLOPE_SAMPLES = 600
@@ -36,37 +41,28 @@ class Search:
         self._floor = 0.05 * placed.shown.sum()
 
     def offsets(self, starts_s: np.ndarray) -> list[tuple[float, float, float]]:
-        """Return (offset, start, end) for each part of the best path. `starts_s` are the recorded frames' times."""
+        """Return (offset, start, end) for each part of the best paths. `starts_s` are the recorded frames' times."""
         span_s = starts_s[-1] - starts_s[0]
-        step_s = max(span_s / len(starts_s), (self._times_s[-1] + span_s) / _MAX_SLOTS, 0.004)
+        step_s = max(span_s / max(len(starts_s) - 1, 1), (self._times_s[-1] + span_s) / _MAX_SLOTS, 0.004)
         frames = nearest(starts_s, starts_s[0] + step_s * np.arange(round(span_s / step_s) + 1))
         slots = np.rint(self._times_s / step_s).astype(int)
-        theirs, last = self._theirs[frames], slots[-1]
-        # Viterbi, where a state is an offset. A path stays or jumps from the best, so each keeps only its last jump.
-        totals, since = np.zeros(len(frames) + last, np.float32), np.zeros(len(frames) + last, np.int32)
-        bests, rows, previous, lowest = [], max(_BLOCK // len(frames), 1), 0, 0.0
+        theirs, rows = self._theirs[frames], max(_BLOCK // len(frames), 1)
+        shape = len(_JUMPS), len(frames) + slots[-1]
+        totals, since = np.full(shape, np.inf, np.float32), np.zeros(shape, np.int32)
+        bests = np.zeros((len(_JUMPS), len(slots), 2), np.int64)
         for first in range(0, len(slots), rows):
             costs = np.log(self._distances(self._ours[first : first + rows], theirs))
-            costs -= costs.min(1, keepdims=True)
-            for sample, cost in enumerate(costs, first):
-                window = np.s_[last - slots[sample] : last - slots[sample] + len(frames)]
-                total, began = totals[window], since[window]
-                if sample:
-                    total[: slots[sample] - previous] = (
-                        np.inf
-                    )  # these offsets have only now reached the recording
-                    jumps = total > lowest + _JUMP
-                    total[jumps], began[jumps] = lowest + _JUMP, sample
-                total += cost
-                best = int(total.argmin())
-                lowest, previous = float(total[best]), slots[sample]
-                bests.append((starts_s[0] + (best - slots[sample]) * step_s, int(began[best])))
-        parts, sample = [], len(slots) - 1
-        while sample >= 0:
-            offset_s, jumped = bests[sample]
-            parts.append((float(offset_s), float(self._times_s[jumped]), float(self._times_s[sample])))
-            sample = jumped - 1
-        return parts[::-1]
+            for path, jump in enumerate(_JUMPS):
+                follow(costs, slots[-1] - slots, first, jump, totals[path], since[path], bests[path])
+        parts = []
+        for path_bests in bests:
+            sample = len(slots) - 1
+            while sample >= 0:
+                state, jumped = path_bests[sample]
+                offset_s = starts_s[0] + (state - slots[-1]) * step_s
+                parts.append((float(offset_s), float(self._times_s[jumped]), float(self._times_s[sample])))
+                sample = jumped - 1
+        return parts
 
     def speed(self, starts_s: np.ndarray) -> float | None:
         """Return how fast the recording's clock runs beside the copy's, by frames that have one clear match."""
@@ -99,3 +95,34 @@ class Search:
 def nearest(ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Return the index of the member that is nearest to each value."""
     return np.searchsorted((ascending[1:] + ascending[:-1]) / 2, values)
+
+
+@fast_kernel
+def follow(
+    costs: np.ndarray,
+    places: np.ndarray,
+    first: int,
+    jump: float,
+    totals: np.ndarray,
+    since: np.ndarray,
+    bests: np.ndarray,
+) -> None:
+    """Take Viterbi's steps for samples from `first` on. A sample's `costs` are those of the states from its place on.
+
+    A path stays in its state or jumps from the best, so a state keeps only its last jump, in `since`. `bests` gets
+    each sample's best state and that jump. `totals` count from the best, and start at infinity.
+    """
+    width, most = costs.shape[1], np.float32(jump)
+    for row in range(len(costs)):
+        sample = first + row
+        total, began, cost = totals[places[sample] :][:width], since[places[sample] :][:width], costs[row]
+        for state in range(width):
+            began[state] = sample if total[state] > most else began[state]
+            total[state] = min(total[state], most) + cost[state]
+        best = 0
+        for state in range(width):
+            if total[state] < total[best]:
+                best = state
+        bests[sample, 0], bests[sample, 1], least = places[sample] + best, began[best], total[best]
+        for state in range(width):
+            total[state] -= least

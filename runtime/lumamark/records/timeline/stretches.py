@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from lumamark.records.timeline.verdict import Interval
 _SLIP_S = 0.2  # a change of frame rate moves frames by less than this, or by less than 1.5 frames
 _SLIP_MEMORY_S = 3.0  # over which small slips add up, as they do in a frozen picture
 _STRANGER = (4.0, 6.0)  # a misfit above this many times the usual one, plus this, is only a lookalike's
+_POOR_MISFIT = 12.0
 _DOUBT_COST = 0.01
 _DOUBT_S = 0.4  # a narrower doubt is within what is promised
 _PROBE_S = 0.5
@@ -50,7 +52,7 @@ def slip_s(clock: Clock) -> float:
 
 def stretches_of(path: Path) -> list[Unbroken]:
     clock, times_s = path.clock, path.clock.placed.times_s
-    parts = _without_lookalikes(clock, path.parts)
+    parts = _without_lookalikes(clock, list(_trimmed(clock, path.parts)))
     stretches, drift_s = [Unbroken([parts[0]])], 0.0
     for before, part in itertools.pairwise(parts):
         if before.offset_s is not None and part.offset_s is not None:
@@ -76,6 +78,29 @@ def stretches_of(path: Path) -> list[Unbroken]:
                 end_s = times_s[each.stop - 1] + clock.copy_period_s
             each.span_s = (times_s[each.first] + first, end_s + last)
     return stretches
+
+
+def _trimmed(clock: Clock, parts: list[Part]) -> Iterator[Part]:
+    """Frames that fit poorly are foreign if they lie at a jump, though elsewhere they would count as painted over."""
+    for index, part in enumerate(parts):
+        if part.offset_s is None:
+            yield part
+            continue
+        misfits, bests = clock.misfits(part.frames, part.offset_s)
+        poor = (
+            misfits - 2 * clock.own_misfits[bests] > _STRANGER[0] * np.quantile(misfits, 0.2) + _POOR_MISFIT
+        )
+        poor &= ~clock.is_unknown(part.frames, part.offset_s)
+        earlier, later = (
+            any(
+                each.offset_s is None or abs(each.offset_s - part.offset_s) > slip_s(clock)
+                for each in neighbours
+            )
+            for neighbours in (parts[max(index - 1, 0) : index], parts[index + 1 : index + 2])
+        )
+        first, stop = part.first + earlier * int(poor.argmin()), part.stop - later * int(poor[::-1].argmin())
+        pieces = Part(part.first, first, None), Part(first, stop, part.offset_s), Part(stop, part.stop, None)
+        yield from (each for each in pieces if each.stop > each.first)
 
 
 def _without_lookalikes(clock: Clock, parts: list[Part]) -> list[Part]:
@@ -104,7 +129,7 @@ def _misfits(clock: Clock, part: Part) -> np.ndarray:
     if part.offset_s is None:
         return np.full(part.stop - part.first, FOREIGN_MISFIT)
     misfits, bests = clock.misfits(part.frames[~clock.is_unknown(part.frames, part.offset_s)], part.offset_s)
-    return np.maximum(misfits - 2 * np.square(clock.placed.recorded.noise[bests]), 0)
+    return np.maximum(misfits - 2 * clock.own_misfits[bests], 0)
 
 
 def _skips(clock: Clock, part: Part, frame: int) -> bool:
