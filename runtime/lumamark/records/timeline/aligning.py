@@ -26,7 +26,7 @@ _CAP_OF_NOISE, _MAX_GROWTH = (
 )  # where the timeline is rough, the cap grows, and differences shrink with it
 FOREIGN_MISFIT = 80.0
 _AS_GOOD = (0.3, 0.1)  # above the best misfit: by this share of what the codec added, and by this much
-_ROUGHER = 3.0
+ROUGHEST = 4.0  # times a perfect copy's usual misfit, where the timeline's error is even across each block
 # A cost is seconds times the log of a ratio of misfits.
 _JUMP = 0.05
 _MAX_RATIO = 3.0
@@ -149,7 +149,8 @@ class Clock:
         """Return, for [offsets, frames], the log of how much worse each is than one as good as the frame's best."""
         owns, best = self.own_misfits[bests], misfits.min(0)
         own = np.minimum(np.take_along_axis(owns, misfits.argmin(0)[None], 0), best)
-        rougher = (1.5 * (owns - own)).clip(0, _ROUGHER)  # or a still scene would leave for its finest piece
+        # A rough frame may fit worse than a fine one of the same still scene, though it is the right one.
+        rougher = np.where(misfits < FOREIGN_MISFIT / 2, ROUGHEST * np.maximum(owns - own, 0), 0)
         as_good = best + _AS_GOOD[0] * (best - 0.7 * own) + _AS_GOOD[1] + rougher
         return np.log(1 + ((misfits - as_good) / (best - own / 2 + _AS_GOOD[1])).clip(0, _MAX_RATIO))
 

@@ -23,6 +23,7 @@ _TRIED, _SLID = (20, 20_000), (8, 1000)  # frames of the copy, and of the record
 _WHOLE_STRETCH = 0.02  # by which a mark's map may differ from a plain resize
 _WHOLE_CELLS = 0.06  # the same for the frames' own corners
 _LEAST_SHOWN = 0.1
+_SAME_LEVELS = 4.0  # the RMS difference of a frame that needs no change of shade
 _ALIKE = 0.93  # the correlation of a frame that is used for a fit
 
 
@@ -54,7 +55,9 @@ def place(footage: Footage, recorded: Recorded, result: Result) -> Placed:
     if to_copy is whole:  # a crop of a few pixels hardly shows in the mark
         refined = trial.refined(whole)
         moved = np.abs(apply(np.linalg.inv(whole) @ refined, corners_of(grid)) - corners_of(grid)).max()
-        to_copy = refined if moved > _WHOLE_CELLS else whole
+        if moved > _WHOLE_CELLS:
+            before, after = (1 - trial.score(each, trial.inside(refined)) for each in (whole, refined))
+            to_copy = refined if after < 0.85 * before else whole
     is_whole = to_copy is whole
     shown = np.ones(grid, bool) if is_whole else trial.inside(to_copy)
     shades = _shades(*trial.pairs(to_copy, shown)[1:])
@@ -118,8 +121,14 @@ class _Trial:
     def pairs(self, to_copy: np.ndarray, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return which of our frames are like a recorded one, and the shown cells of those and of ours."""
         ours, likeness = self._likeness(to_copy, shown)
-        alike = likeness.max(1) >= max(_ALIKE, 1 - 4 * (1 - likeness.max()) - 0.01)
-        return alike, self._theirs[likeness.argmax(1)[alike]][:, shown], ours[alike]
+        theirs = self._theirs[:, shown].astype(np.float32)
+        squares = np.square(ours).sum(1)[:, None] + np.square(theirs).sum(1) - 2 * ours @ theirs.T
+        alike = squares.min(1) < shown.sum() * (_SAME_LEVELS * UNIT) ** 2
+        if alike.mean() >= 0.25:  # correlation would pair a plain scene with itself at another exposure
+            bests = squares.argmin(1)
+        else:
+            alike, bests = likeness.max(1) >= max(_ALIKE, 4 * likeness.max() - 3.01), likeness.argmax(1)
+        return alike, theirs[bests[alike]].astype(np.int16), ours[alike]
 
     def refined(self, to_copy: np.ndarray) -> np.ndarray:
         """Fit a shift and two scales by Gauss-Newton steps, reweighted so that an edit does not pull them."""

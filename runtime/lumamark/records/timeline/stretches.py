@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from lumamark.records.timeline.aligning import FOREIGN_MISFIT, Clock, Part, Path
+from lumamark.records.timeline.aligning import FOREIGN_MISFIT, ROUGHEST, Clock, Part, Path
 from lumamark.records.timeline.regions import runs_of
 from lumamark.records.timeline.verdict import Interval
 
@@ -129,7 +129,7 @@ def _misfits(clock: Clock, part: Part) -> np.ndarray:
     if part.offset_s is None:
         return np.full(part.stop - part.first, FOREIGN_MISFIT)
     misfits, bests = clock.misfits(part.frames[~clock.is_unknown(part.frames, part.offset_s)], part.offset_s)
-    return np.maximum(misfits - 2 * clock.own_misfits[bests], 0)
+    return np.maximum(misfits - ROUGHEST * clock.own_misfits[bests], 0)
 
 
 def _skips(clock: Clock, part: Part, frame: int) -> bool:
