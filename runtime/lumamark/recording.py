@@ -31,7 +31,7 @@ ROLL_OVER_S = 600.0
 
 _MAX_ROLL_OVER_S = 86_400.0
 _MAX_WAITING = 16  # pieces, about a minute; beyond that `stamp` waits for the disk
-_SUMMED_ROWS = 360  # of a larger frame, only every second or third row is summarised
+_SUMMED_ROWS = 180  # at least; of a taller frame, only every second or further row is summarised
 _FASTEST_CLOCKED_FPS = 75  # frames that come faster with no times are taken to be played at the usual rate
 _USUAL_FPS = 30
 

@@ -117,7 +117,9 @@ def test_an_original_that_was_saved_again_is_found_by_its_thumbnail():
     assert not trace().resaved
     finding = trace(original=saved(photo(), "WEBP", quality=95))
     assert (ids(finding), finding.resaved) == (["01", "02"], True)
-    assert "03" not in ids(trace(original="03.jpg"))  # a stamped file in its place does not frame its recipient
+    assert "03" not in ids(
+        trace(original="03.jpg")
+    )  # a stamped file in its place does not frame its recipient
     assert trace(original=saved(attacks.resize(photo(), 0.9), "PNG")).status == "unlisted"
 
 

@@ -30,11 +30,11 @@ class Footage:
     @classmethod
     def of(cls, frames: Iterable[tuple[float, Luma]]) -> Footage:
         """Take at least one frame, each with its time."""
-        frames, times_s, data = iter(frames), [], bytearray()
+        frames, times_s, data = iter(frames), list[float](), bytearray()
         first = next(frames)
         rows, columns = (FINE * side for side in grid_for(first[1].shape))
         for time_s, luma in itertools.chain([first], itertools.islice(frames, MAX_FRAMES - 1)):
-            times_s.append(time_s)
+            times_s.append(max(time_s, times_s[-1] + 1e-4) if times_s else time_s)
             data += cv2.convertScaleAbs(np.maximum(luma.grid((rows, columns)), 0)).data
         times_s.append(times_s[-1] + (float(np.median(np.diff(times_s))) if len(times_s) > 1 else 0.04))
         samples = np.frombuffer(data, np.uint8).reshape(-1, rows, columns)
