@@ -48,7 +48,7 @@ class UnwantedError(LumamarkError):
 def stop_if_unwanted(*_: object) -> None:
     """End a worker's call if it has been abandoned. Long calls ask between their steps."""
     with suppress(BlockingIOError):
-        if _alarm is not None and _alarm.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT):
+        if _alarm is not None and _alarm.recv(1, socket.MSG_PEEK):
             raise UnwantedError("abandoned")
 
 
@@ -86,6 +86,8 @@ class Pool:
         self._changed, self._closed = threading.Condition(), threading.Event()
         self._processes: dict[int, Any] = {}
         self._alarms = [socket.socketpair() for _ in range(size)]
+        for end in itertools.chain(*self._alarms):
+            end.setblocking(False)
         self._keepers = [threading.Thread(target=self._keep, args=(n,), daemon=True) for n in range(size)]
         atexit.register(self.close)  # or multiprocessing would wait for the workers for ever
         for keeper in self._keepers:
@@ -193,7 +195,7 @@ class Pool:
             value = LimitError(f"past the limit of {self._limit_s:g} seconds of work") if late else error
         with self._changed, suppress(BlockingIOError):
             del self.busy[place]
-            self._alarms[place][1].recv(1024, socket.MSG_DONTWAIT)
+            self._alarms[place][1].recv(1024)
         job.future.set_result(value)
 
 
@@ -208,6 +210,7 @@ def _work(link: socket.socket, alarm: socket.socket, prepare: Callable[[], objec
     """A worker's life. Its first message is None when it is ready, or else the reason why not."""
     global _alarm
     _alarm = alarm
+    alarm.setblocking(False)
 
     def exit_with_parent() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]

@@ -7,7 +7,7 @@ import logging
 import math
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from starlette.requests import Request
@@ -25,6 +25,13 @@ log = logging.getLogger("lumamark")
 def default_rate(address: str, proxied: bool) -> int:
     """Return the requests a minute for a server on this IP address. 0 is no limit."""
     return 0 if ipaddress.ip_address(address).is_loopback and not proxied else DEFAULT_PER_MINUTE
+
+
+def in_both_forms(networks: Iterable[str]) -> list[str]:
+    """Add each IPv4 network as a server that listens on IPv6 sees it."""
+    given = list(map(ipaddress.ip_network, networks))
+    mapped = [f"::ffff:{each.network_address}/{96 + each.prefixlen}" for each in given if each.version == 4]
+    return [*map(str, given), *mapped]
 
 
 def client_of(host: str) -> str:

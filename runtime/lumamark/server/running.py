@@ -22,6 +22,7 @@ from lumamark.errors import LumamarkError
 from lumamark.pipeline.pool import Pool
 from lumamark.server import connections
 from lumamark.server.app import build_app
+from lumamark.server.limiting import in_both_forms
 from lumamark.server.listings import warm_comparing
 from lumamark.server.settings import Settings
 
@@ -61,7 +62,7 @@ async def _serve(
         log_config=None,
         access_log=False,  # a URL holds the ID to stamp
         proxy_headers=bool(settings.proxies),
-        forwarded_allow_ips=list(settings.proxies),
+        forwarded_allow_ips=in_both_forms(settings.proxies),
         server_header=False,
         timeout_keep_alive=_KEEP_ALIVE_S,
         timeout_graceful_shutdown=settings.shutdown_limit_s,

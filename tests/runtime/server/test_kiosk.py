@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from skimage import data
 
 from lumamark import files
+from lumamark.records import Record
 from lumamark_calibration import attacks, scenes
 from lumamark_calibration.bench.server.pictures import encoded
 from tests.runtime.server.browsing import (
@@ -24,7 +25,7 @@ from tests.runtime.server.browsing import (
     stop_clock,
     title,
 )
-from tests.runtime.server.support import BEARER, PAYLOAD, marked, marker, metric, post, stalled, wait_until
+from tests.runtime.server.support import KEY, marked, marker, metric, post, stalled, wait_until
 
 READY = "Hold a picture up to the camera"
 BLOCKED = "The camera is blocked"
@@ -32,10 +33,13 @@ BARE = "Mark found, nothing proved"
 
 
 @cache
-def a_print(server):
-    query = "payload=0000002a5f3c91d7&field=title=Morning+coffee&field=author=Rachel+Michetti"
-    stamped = post(server, f"/v1/embed?{query}", encoded(attacks.long_side(data.coffee(), 1200)), BEARER)
-    return files.decode_image(stamped.body).pixels
+def a_print(server, payload="0000002a5f3c91d7"):
+    original = encoded(attacks.long_side(data.coffee(), 1200))
+    stamped = files.embed_bytes(marker(), original, bytes.fromhex(payload))
+    fields = {"title": "Morning coffee", "author": "Rachel Michetti"}
+    record = Record.sign(KEY.for_device(42, "Studio 2"), stamped.payload, stamped.thumbnail, fields)
+    post(server, "/v1/records", record.to_bytes())
+    return files.decode_image(stamped.data).pixels
 
 
 def camera_view(picture):
@@ -55,12 +59,12 @@ def tiny_camera(page):
     )
 
 
-def test_a_print_before_the_camera_is_read_outlined_and_forgotten(visit, feed, server):
-    picture = a_print(server)
+def test_a_print_before_the_camera_is_read_outlined_and_forgotten(visit, feed, kiosk_server):
+    picture = a_print(kiosk_server)
     film(feed, camera_view(picture))
-    page = visit(server, camera=True)
+    page = visit(kiosk_server, camera=True)
     assert_screen(page, "camera-copy", "Outlined picture matches the original", "good")
-    expect(page.locator("#facts dd")).to_contain_text(["Morning coffee", "Rachel Michetti"])
+    expect(page.locator("#facts dd")).to_contain_text(["Morning coffee", "Rachel Michetti", "Studio 2"])
     expect(page.get_by_text("0000 002a 5f3c 91d7")).to_be_hidden()
     page.get_by_text("Details").tap()
     expect(page.get_by_text("0000 002a 5f3c 91d7")).to_be_visible()
@@ -74,23 +78,33 @@ def test_a_print_before_the_camera_is_read_outlined_and_forgotten(visit, feed, s
     assert page.locator("#still").evaluate("canvas => canvas.width") == 0
 
 
-def test_an_edit_is_outlined_on_the_frozen_picture(visit, feed, server):
-    forged = a_print(server).copy()
+def test_an_edit_is_outlined_on_the_frozen_picture(visit, feed, kiosk_server):
+    forged = a_print(kiosk_server).copy()
     forged[330:470, 530:670] = data.astronaut()[60:200, 160:300]
-    true_view, view = camera_view(a_print(server)), camera_view(forged)
+    true_view, view = camera_view(a_print(kiosk_server)), camera_view(forged)
     film(feed, view)
-    page = visit(server, camera=True)
+    page = visit(kiosk_server, camera=True)
     assert_screen(page, "camera-edited", "Picture was edited", "warning")
     expect(page.locator("#facts dd").first).to_have_text("middle")
     assert overlap(points(page, "#places .edits"), cv2.absdiff(true_view, view).max(2) > 10) > 0.5
 
 
-def test_a_forgery_held_beside_a_true_print_is_not_green(visit, feed, server):
-    view = WALL.copy()
-    view[340:860, 10:790] = attacks.resize_to(a_print(server), 780, 520)
-    view[340:860, 810:1590] = marker().embed(attacks.resize_to(data.chelsea(), 780, 520), PAYLOAD)
+def test_a_forgery_held_beside_a_true_print_is_not_green(visit, feed, kiosk_server):
+    view, other = WALL.copy(), "0000002a00000001"
+    a_print(kiosk_server, other)
+    view[340:860, 10:790] = attacks.resize_to(a_print(kiosk_server), 780, 520)
+    true_first = post(
+        kiosk_server, "/v1/frames?session=a", encoded(view)
+    ).json()  # the reader may meet either
+    view[340:860, 810:1590] = marker().embed(
+        attacks.resize_to(data.chelsea(), 780, 520), bytes.fromhex(other)
+    )
     film(feed, view)
-    page = visit(server, camera=True)
+    page = visit(
+        kiosk_server,
+        camera=True,
+        before=lambda page: page.route("**/v1/frames*", lambda route: route.fulfill(json=true_first)),
+    )
     assert_screen(page, "camera-beside", "Mark on the wrong picture", "warning")
     assert points(page, "#outlines [data-tone=warning] polygon")[:, 0].mean() > 800
     assert points(page, "#outlines [data-tone=good] polygon")[:, 0].mean() < 800

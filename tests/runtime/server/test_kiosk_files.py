@@ -230,6 +230,8 @@ def test_each_route_can_be_tried_on_the_api_page(visit, server):
     send("frames", marked(), session="a").to_contain_text(PAYLOAD.hex())
     send("unseal", marked()).to_contain_text("no seal")
     send("records", b"{}").to_contain_text("403")
+    send("manifest", manifestId="urn:c2pa:0").to_contain_text("no such C2PA manifest")
+    send("by_posted_binding").to_contain_text("`alg` and `value`")
     send("health").to_contain_text("ready")
     send("metrics").to_contain_text("lumamark_requests_total")
     assert TOKEN not in page.locator("main").inner_text()

@@ -1,5 +1,6 @@
 """What a public site needs: names, origins, and a share for each client."""
 
+import ipaddress
 import itertools
 import json
 import socket
@@ -98,6 +99,12 @@ def test_the_limit_is_on_by_default_off_loopback_and_behind_a_proxy(small_server
     cases = [("127.0.0.1", False), ("::1", False), ("127.0.0.1", True), ("0.0.0.0", False), ("::", False)]
     assert [limiting.default_rate(*case) for case in cases] == [0, 0, 300, 300, 300]
     assert {post(small_server, "/v1/verify").status for _ in range(100)} == {400}
+
+
+def test_a_proxy_is_known_to_a_server_on_ipv6_too():
+    networks = list(map(ipaddress.ip_network, limiting.in_both_forms(["192.0.2.0/24", "::1/128"])))
+    peers = map(ipaddress.ip_address, ["192.0.2.7", "::ffff:192.0.2.7", "::1", "::ffff:192.0.3.7"])
+    assert [any(peer in each for each in networks) for peer in peers] == [True, True, True, False]
 
 
 def request_from(address):

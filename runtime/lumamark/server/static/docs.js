@@ -21,6 +21,15 @@ function field({ name, required, schema, description: help }) {
   return labelled(name, make("select", { name }, new Option("default", ""), ...options), help);
 }
 
+function bodyField(content) {
+  if (!content) return "";
+  const names = Object.keys(content["application/json"]?.schema.properties ?? {});
+  const value = JSON.stringify(Object.fromEntries(names.map((name) => [name, ""])));
+  const input = names.length ? make("textarea", { value }) : make("input", { type: "file", required: true });
+  input.className = "body";
+  return labelled(names.length ? "json" : "file", input, "The request's body.");
+}
+
 function members(operation) {
   const name = operation.responses[200]?.content?.["application/json"]?.schema.$ref?.split("/").pop();
   if (!name) return "";
@@ -34,7 +43,8 @@ function members(operation) {
 async function send(method, path, form) {
   const url = new URL(`.${path}`, location.href);
   const values = new FormData(form);
-  const file = form.querySelector("[type=file]")?.files[0];
+  const input = form.querySelector(".body");
+  const body = input?.files?.[0] ?? input?.value;
   for (const [name, lines] of values) {
     for (const value of lines.split(/\r?\n/).filter(Boolean)) {
       if (!path.includes(`{${name}}`)) url.searchParams.append(name, value);
@@ -45,10 +55,10 @@ async function send(method, path, form) {
   const command = [
     "curl",
     token && '-H "Authorization: Bearer $LUMAMARK_TOKEN"',
-    file && `--data-binary ${quoted(`@${file.name}`)}`,
+    body && `--data-binary ${quoted(body.name ? `@${body.name}` : body)}`,
     quoted(url.href),
   ];
-  const response = await fetch(url, { method, body: file, headers: token ? { Authorization: `Bearer ${token}` } : {} });
+  const response = await fetch(url, { method, body, headers: token ? { Authorization: `Bearer ${token}` } : {} });
   const headers = [...response.headers].filter(([name]) => /^(lumamark-|retry-after|content-type)/.test(name));
   const head = [`${response.status} ${response.statusText}`, ...headers.map((pair) => pair.join(": "))];
   const lines = [command.filter(Boolean).join(" "), head.join("\n")];
@@ -73,7 +83,7 @@ function route(method, path, operation) {
     "form",
     {},
     make("p", {}, operation.description?.replaceAll("`", "") ?? ""),
-    operation.requestBody ? labelled("file", make("input", { type: "file", required: true }), "The request's body.") : "",
+    bodyField(operation.requestBody?.content),
     ...(operation.parameters ?? []).map(field),
     members(operation),
     make("button", { className: "primary" }, "Send"),

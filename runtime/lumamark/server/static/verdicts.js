@@ -42,6 +42,7 @@ export function verdict({ marks, c2pa, seal, preview, hint }) {
       ...unsaid.map((name) => ["warning", `${say(`${name}.title`)}. ${say(`${name}.advice`)}`]),
       ...(alone ? recordFindings(alone, tone === "good" && !seal?.found) : []),
       ...fileFindings(headline, c2pa, seal, hint),
+      ...originFindings(c2pa, alone?.recovered_c2pa),
     ],
     details: [...distinct.flatMap(details), ...sealDetails(seal)],
     outlines: visible.filter(outlineOf).map((mark) => ({
@@ -144,9 +145,17 @@ function* recordFindings(mark, reassure) {
 function* fileFindings(headline, c2pa, seal, hint) {
   const tone = toneOf(headline) === "good" ? "good" : "neutral";
   if (seal?.found && headline !== "sealed") yield [tone, say("finding.sealed")];
-  if (c2pa?.state === "trusted" && c2pa.binding !== "differs") yield [tone, say("finding.credentials_trusted", c2pa)];
-  if (c2pa?.state === "valid") yield ["neutral", say("finding.credentials_unknown")];
+  const state = c2pa?.binding === "differs" ? null : c2pa?.state; // another picture's signer is of no account
+  if (state === "trusted") yield [tone, say("finding.credentials_trusted", c2pa)];
+  if (state === "valid") yield ["neutral", say("finding.credentials_unknown")];
   if (SEEN.includes(hint)) yield ["neutral", say("finding.trace")];
+}
+
+/** A copy that has lost its Content Credentials may have them `recovered` from its record. */
+function* originFindings(c2pa, recovered) {
+  if (recovered?.state === "trusted") yield ["neutral", say("finding.credentials_recovered", recovered)];
+  const sources = [c2pa, recovered].filter((each) => each?.state !== "invalid").map((each) => each?.source_type);
+  if (/trainedAlgorithmicMedia/i.test(sources.join())) yield ["neutral", say("finding.generated")];
 }
 
 function details(mark) {
