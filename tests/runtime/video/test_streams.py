@@ -117,6 +117,18 @@ def test_a_frame_is_not_given_the_id_of_the_frames_before_it():
     assert not next_checks(pool).decode(picture + rng.normal(size=1024), KEY, False)
 
 
+@pytest.mark.parametrize("successor", [None, b"camera-2"], ids=["unmarked", "another copy"])
+def test_a_copy_in_the_same_place_is_not_given_the_id_before_it(successor):
+    rng, plain = np.random.default_rng(3), pan(1)[0]
+    first = marker().embed(plain, PAYLOAD, check=False)
+    second = marker().embed(plain, successor, check=False) if successor else plain
+    sigma, reader = drowning_sigma(first), StreamReader(marker(), search="none")
+    for _ in range(24):
+        reader.add(noisy(first, sigma, rng))
+    answers = {reader.read(noisy(second, sigma, rng)).payload for _ in range(6)}
+    assert answers <= {None, successor}
+
+
 def test_no_mark_and_another_key_find_nothing():
     planes = pan(4)
     assert not any(map(StreamReader(marker(), search="quick").read, planes))

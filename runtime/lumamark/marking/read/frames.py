@@ -48,6 +48,8 @@ def live(frames: int, search: str) -> Plan:
 
 def recorded(frames: int, search: str) -> Plan:
     """A file's samples: soon after the start, then once a second, and hardest every third second."""
+    if frames == 1 and search == "full":
+        return Plan(search)  # usually a key frame, the only kind in which a filmed screen may keep its mark
     if frames % (3 * SAMPLES_PER_S) == SAMPLES_PER_S:
         # Where the mark moves, as when a print is filmed, one frame shows more than the sum of many.
         return Plan("full" if search == "full" else None, search)
@@ -140,7 +142,7 @@ class StreamReader:
             checks.with_earlier = self._bits.with_earlier
             result = self._reader.read_picture(views, plan.alone, checks)
             checks.with_earlier, hint = None, result.hint
-            self._is_glimpsed = checks.lead.evidence > GLIMPSE_EVIDENCE
+            self._is_glimpsed = checks.lead.evidence > GLIMPSE_EVIDENCE and not checks.trace.unchecked
         if not result:
             self._pictures.pool(views)
             if schedule is live:

@@ -13,11 +13,11 @@ from lumamark.marking.format.grid import working_shape
 from lumamark.marking.format.payload import code_signs
 from lumamark.marking.format.tile import Carrier
 from lumamark.marking.read.alignment import fold
-from lumamark.marking.read.bands import soft_bits
 from lumamark.marking.read.checks import Decoded, agreement
 from lumamark.marking.read.coarse import coarse_table, guess_coarse
 from lumamark.marking.read.decoding import Reading
 from lumamark.marking.read.scoring import best_rectangle
+from lumamark.marking.read.thresholds import INSET_SHARE
 from lumamark.marking.read.travelling import shifted_agreement
 from lumamark.marking.read.views import View, Views
 from lumamark.marking.result import Geometry, Region, Result
@@ -75,19 +75,18 @@ def presence(result: Result, views: Views, carriers: Sequence[Carrier]) -> float
     if result.whole:
         grid = views.grid(views.working_zoom)
         bits = guess_coarse(carrier.coarse, coarse_table(grid), grid).soft_bits
-    elif result.bend:
-        corners = apply(np.linalg.inv(result.homography), np.array(result.region))
-        to_view = translation(-corners.min(0))
-        from_view, (width, height) = np.linalg.inv(to_view), np.ptp(corners, axis=0).astype(int) + 1
-        view = views.warped(result.homography @ from_view, (height, width), result.bend.before(from_view))
-        bits = soft_bits(fold(view.estimate, to_view), carrier)
+        return agreement(bits, result.payload, result.tag)
+    region, to_tile = np.array(result.region, np.float32), np.linalg.inv(result.homography)
+    if result.bend or cv2.contourArea(region) < INSET_SHARE * math.prod(views.shape):
+        corners = apply(to_tile, region)  # the room around a print would drown it
+        from_view, (width, height) = translation(corners.min(0)), np.ptp(corners, axis=0).astype(int) + 1
+        bend = result.bend and result.bend.before(from_view)
+        view = views.warped(result.homography @ from_view, (height, width), bend)
     else:
-        middle = apply(np.linalg.inv(result.homography), np.mean(result.region, 0))
-        zoom = math.sqrt(abs(np.linalg.det(stretch_of(result.homography, middle))))
+        zoom = math.sqrt(abs(np.linalg.det(stretch_of(result.homography, apply(to_tile, region.mean(0))))))
         view = views.at_zoom(max(zoom, views.nominal_zoom / 2))
-        spectrum = fold(view.estimate, np.linalg.inv(view.to_picture) @ result.homography)
-        return shifted_agreement(spectrum, carrier, result.payload, result.tag)
-    return agreement(bits, result.payload, result.tag)
+    spectrum = fold(view.estimate, np.linalg.inv(view.to_picture) @ result.homography)
+    return shifted_agreement(spectrum, carrier, result.payload, result.tag)
 
 
 def _result(

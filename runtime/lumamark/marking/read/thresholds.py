@@ -4,9 +4,9 @@ A *score* is the pilots' agreement with a guess, in standard deviations of chanc
 scores about 7. *Evidence* is score² / 2 less the natural log of the number of guesses that chance had: roughly
 the log odds of a mark. A *step* is half an octave of the tile's size; above 0 it is enlarged, as in a crop.
 
-An origin is "derived" from the arithmetic of chance or of a camera, "tuned" by trial on copies from the attack
-suite or the ray-cast webcam, "chosen" by judgement and not varied, or a
-"budget" of time, memory or tag checks. No threshold here can make a wrong ID pass but MAX_TAG_CHECKS.
+An origin is "derived" from the arithmetic of chance or of a camera, "tuned" by trial on the attack suite or the
+ray-cast webcam, "chosen" by judgement and not varied, or a "budget" of time, memory or tag checks. No threshold
+here can make a tag pass that should not but MAX_TAG_CHECKS.
 """
 
 # Tag checks
@@ -20,41 +20,36 @@ SNR_PER_BIT = 2.0  # power ratio at which half of all code words decode: a margi
 COARSE_SCORE = 4.0  # derived: chance passes it on 1 picture in 150, among 216 poses and steps
 COARSE_STRETCHED_SCORE = 5.2  # derived: 1 in 500, with 81 aspect ratios for each
 ALIGNED_SCORE = 3.0  # derived: 1 in 700, with no geometry to choose
-QUICK_EVIDENCE = 1.5  # for a fit and short lists. Tuned: about 1 chance guess in 20 passes it
+QUICK_EVIDENCE = 1.5  # for a fit and short lists. Tuned: about 1 chance guess in 18 passes it
 PATIENT_EVIDENCE = 2.5  # for the best guess of a stage to be grown. Tuned
-FOLDED_SCORE = (
-    5.0  # of a fitted guess, for patience. Derived: another key's tile scores 4.6 at its best shift and pose
-)
+# Of a fitted guess, for patience. Derived: chance gives 4.6 at its best shift
+FOLDED_SCORE = 5.0
 CONVINCING_EVIDENCE = 3.0  # for long lists, and for a collage's window to be read. Tuned
 
 # Whether a mark is there although no tag checks, so that a stamp is refused. Both bounds hold for any picture.
 # The tile's pilots have no such bound: a picture that repeats itself can give them any evidence.
 SEEN_COARSE_EVIDENCE = 16.0  # of the coarse layer's pilots. Derived: under 1e-7 a search
-SEEN_CODE_EVIDENCE = (
-    10.0  # of a decoded word, as at about -0.3 dB. Derived: under 5e-5 a decoding, were it perfect
-)
+# Of a decoded word, as at about -0.3 dB. Derived: under 5e-5 a decoding, were it perfect
+SEEN_CODE_EVIDENCE = 10.0
 
 # Ranking and refining guesses
 PILOT_CAP = 3.0  # times the noise's amplitude: one loud peak, as from a fence, proves nothing. Tuned
 UNTURNED_PRIOR = 3.0  # log odds, since most copies are neither turned nor mirrored. Tuned
 BENT_GAIN = 3.0  # log odds by which a grown map must beat the affine one. Chosen
-GROWN_EVIDENCE = 5.0  # for a grown map to be straightened and read. Tuned
-STRETCH_GAIN = 12.0  # score², for the coarse layer to report a stretch. Derived likewise, among 81 ratios
-REDRAW_GAIN = (
-    1.15  # ratio of log odds; while a straightened view gains this, it is straightened again. Chosen
-)
+GROWN_EVIDENCE = 5.0  # for a grown map to be straightened and read. Chosen
+STRETCH_GAIN = 12.0  # score², for the coarse layer to report a stretch. Derived: 1 in 25, among 81 ratios
+# Ratio of log odds; while a straightened view gains this, it is straightened again. Chosen
+REDRAW_GAIN = 1.15
 REDRAWS = 3  # Budget
 
 # Where the search looks
 CROP_STEPS = (0, 1, 2, 3, 4)  # derived: a crop to 4% of the area enlarges the tile five times
 SCALE_REACH = 0.21  # natural log of the tile's size within a view. Derived: half a step, and a little
 STRETCH_REACH = 0.42  # the same for each axis alone. Budget
-TURNED_STRETCH_REACH = (
-    0.3  # natural log of the aspect ratio of a picture that was stretched, then turned. Budget
-)
-SKEW_REACH = (
-    0.36  # natural log of the stretch in any direction, within a window. Derived: a turn of 45 degrees
-)
+# Natural log of the aspect ratio of a picture that was stretched, then turned. Budget
+TURNED_STRETCH_REACH = 0.3
+# Natural log of the stretch in any direction, within a window. Derived: a turn of 45 degrees
+SKEW_REACH = 0.36
 OUTLINES = 4  # quadrilaterals that are straightened and searched. Budget
 MIN_ZOOM = 0.2  # picture pixels to a view's pixel; below it, the tile's bands are gone. Tuned
 MIN_INSET_ZOOM = 0.45  # the same, for a picture that fills part of the frame. Tuned
@@ -68,18 +63,16 @@ POOLING_AGREEMENT = 3.0  # for an earlier frame's soft bits to be added. Derived
 OWN_AGREEMENT = 5.0  # for a frame to be given the ID that its pool reads. Derived: 1 in 3 million
 STRANGER_AGREEMENT = 1.0  # below it, the pool is of another picture and is forgotten. Derived: 5 in 6
 HELD_MARGIN = 0.2  # of each side of a frame, that is left out where a print has no clear outline. Chosen
-TRACKED_FEATURES = (
-    10,
-    150,
-)  # the fewest that must agree on a print's motion, and the most that are followed. Chosen
+TRACKED_FEATURES = (10, 150)  # the fewest that must agree on a motion, and the most followed. Chosen
 TRACKED_PIXELS = 2.5  # of the working grid, within which they agree. Chosen
 TRACKED_CORRELATION = 0.3  # of a frame's detail with the mean's, for it to be the same print. Chosen
+INSET_SHARE = 0.7  # of a frame; a smaller region is cut out before its agreement is taken. Chosen
 GLIMPSE_EVIDENCE = 6.0  # in one frame of a recording, for the next to be searched alone too. Chosen
 PRESENCE_AGREEMENT = (1.5, 4.0)  # the range of the bar by which a mark is followed through a video. Tuned
 
 # Outlines, in pixels of the frame's working grid. Support is the share of a side that lies on an edge.
-EDGE_CONTRAST = 1.5  # grey levels a pixel. Tuned
-EDGE_PIECE = 8  # pixels in the shortest straight run that counts as part of a side. Tuned
+EDGE_CONTRAST = 1.5  # grey levels a pixel. Chosen
+EDGE_PIECE = 8  # pixels in the shortest straight run that counts as part of a side. Chosen
 EDGE_SCATTER = 0.4  # standard deviation of a piece's end about its side. Chosen
 BOWED_SLACK = 0.15  # more for a curved side, which is not quite a parabola. Tuned
 EDGE_GAP = 120  # the longest break in a side, as under a thumb. Chosen
@@ -88,11 +81,11 @@ EDGE_CURVES = 96  # kept in each direction. Budget
 OUTLINE_POSTS = 12  # the best sides between each top and bottom that are tried in pairs. Budget
 MIN_OUTLINE_SIDE = 0.14  # of the frame's geometric mean side. Budget
 MAX_CONVERGENCE = 0.6  # difference in slope between opposite sides. Chosen
-CHANCE_SUPPORT = 0.5  # a side with more adds to an outline's score. Tuned
-WEAKEST_SIDE = 0.25  # support. Tuned
-BORDER_SUPPORT = 0.45  # that the frame's own border is given. Tuned
+CHANCE_SUPPORT = 0.5  # a side with more adds to an outline's score. Chosen
+WEAKEST_SIDE = 0.25  # support. Chosen
+BORDER_SUPPORT = 0.45  # that the frame's own border is given. Chosen
 OVERRUN_PIXELS = (3, 27)  # past a corner, where a side should have ended. Chosen
-OVERRUN_COST = 0.9  # the share of its score that a side loses if it runs on at both ends. Tuned
+OVERRUN_COST = 0.9  # the share of its score that a side loses if it runs on at both ends. Chosen
 RIVAL_OUTLINE = 0.3  # the share of the clearest outline's score that another needs. Budget
 SAME_OUTLINE = 4  # outlines whose corners are all this near count as one. Chosen
 
@@ -103,30 +96,27 @@ BEND_SPREADS = (5.0, 5.0, 1.2, 0.3)  # radial cubes, squares, other cubes, fourt
 GROWTH_REACH = 6.0  # a block whose place is less sure than this is not measured. Derived: the slowest pilots
 GROWTH_CAUTION = 0.6  # the share of the data's precision that the next round's weights rely on. Chosen
 GROWTH_ROUNDS = 30  # Budget
-GROWING_GAIN = 16.0  # log odds, below which a growth is given up after five rounds. Tuned
+GROWING_GAIN = 16.0  # log odds, below which a growth is given up after five rounds. Chosen
 LOCAL_EVIDENCE = -1.5  # for a window's guess to be grown. Tuned
 WINDOW_SIDE = 112  # over which a close-up's perspective is nearly affine. Tuned
 WINDOWS = {0: 8, 1: 7, -1: 3, 2: 2}  # searched at each step, in this order. Budget
-BOWED_PIXELS = (
-    2.5  # an outline with a side this far from straight is also searched in its middle alone. Tuned
-)
+# An outline with a side this far from straight is also searched in its middle alone. Chosen
+BOWED_PIXELS = 2.5
 BOWED_SHARE = 0.42  # of the outline that is that middle. Derived: a 5% curl bends it by under a pixel
 
 # Bands, in cycles a tile: where a response that the pilots may choose falls to a half.
-BAND_EDGES = (19, 23, 28, 35, 48, 1000)  # Tuned
+BAND_EDGES = (19, 23, 28, 35, 48, 1000)  # Chosen
 SHAKEN_BAND_EDGES = (20, 36)  # along a shake, and across it. Chosen
 
 # Hints. A pair is for a frame in which no mark was seen, and for one in which one was.
-HINT_EVIDENCE = (
-    9.0  # for a mark to count as seen. Tuned: above the best chance guess of nearly all full searches
-)
+# For a mark to count as seen. Chosen: chance gives up to about 7
+HINT_EVIDENCE = 9.0
 DARK_LEVEL = 40  # of 255, under which nearly all of the middle lies. Chosen
 GLARE_LEVEL = 245  # of 255. Chosen
 GLARE_RIM_LEVEL = 215  # of 255: just outside a reflection it is still this bright. Chosen
 GLARE_SHARES = (0.3, 0.12)  # of the middle of the frame. Chosen
-FAR_ZOOM = 0.75  # picture pixels to a tile's pixel: a 3:2 print 530 px wide. Tuned
+FAR_ZOOM = 0.75  # picture pixels to a tile's pixel: a 3:2 print 530 px wide. Chosen
 CLOSE_SHARE = 0.15  # of the stamped picture, that the frame shows. Chosen
-BLURS = (2.2, 1.5)  # standard deviations, in pixels of the working grid. Tuned
-HELD_CLARITY = (
-    0.25  # score for each pixel of an outline's sides, at most 0.5, for it to be taken for a print. Chosen
-)
+BLURS = (2.2, 1.5)  # standard deviations, in pixels of the working grid. Chosen
+# Score for each pixel of an outline's sides, at most 0.5, for it to be taken for a print. Chosen
+HELD_CLARITY = 0.25
