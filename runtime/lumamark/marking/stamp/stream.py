@@ -32,7 +32,8 @@ MOVING_WEIGHTS = (1.0, 1.0, 0.4)
 REFRESH_FRAMES = 8
 
 # Gains fall at once, so that the mark never shows, and rise by this share of the way. Each change costs bits.
-_RISE = 0.125
+_RISE = 0.5
+_MOVING_RISE = 0.125
 _THUMBNAIL = (18, 32)
 _STILL_LEVELS = 0.5  # a thumbnail's mean change, in grey levels, below which the gains are kept
 _STILL_FRAMES = 120
@@ -110,7 +111,8 @@ class StreamWriter:
             gains = gains * np.array(MOVING_WEIGHTS, np.float32)[:, None, None]
         if not is_cut:
             earlier = _moved(self._gains, (shift - self._drawn_at) * scale / GAIN_CELL)
-            gains = np.minimum(gains, earlier + _RISE * (gains - earlier))
+            rise = _MOVING_RISE if self._motion.is_moving else _RISE
+            gains = np.minimum(gains, earlier + rise * (gains - earlier))
         self._gains = gains
         layers = self._embedder.colourings(self._spectrum * shift_phases(*shift * scale))
         return weave(gains, layers * self._weights, shape)
