@@ -59,7 +59,7 @@ class _Visit:
     def film(self, name: str) -> None:
         """Read a view's first frame, with and without its true geometry, and go on for 2 s if it is hand-held."""
         rng, picture = self._chance(name), attacks.greyscale(self._marked)
-        room = attacks.greyscale(load_rgb(self._job.rooms[rng.integers(len(self._job.rooms))]))
+        room = attacks.greyscale(load_rgb(self._job.rooms[int(rng.integers(len(self._job.rooms)))]))
         frames = SIMULATORS[self._job.simulator](picture, room, SHOTS[name], rng)
         first, reader = next(frames), StreamReader(self._marker)
         result = reader.read(first.pixels)  # with no frames before it, this is `verify`

@@ -134,7 +134,9 @@ def _draw(
             np.copyto(covered[y0:y1, x0:x1], 1, where=inside > 0)
     if shifts.any():
         reach = int(np.abs(2 * shifts).max()) + 1
-        path = np.histogram2d(*(2 * shifts).T[::-1], np.arange(-reach, reach + 2) - 0.5)[0] / len(shifts)
+        path = np.histogram2d(2 * shifts[:, 1], 2 * shifts[:, 0], np.arange(-reach, reach + 2) - 0.5)[
+            0
+        ] / len(shifts)
         drawn, covered = (cv2.filter2D(layer, -1, path) for layer in (drawn, covered))
     return drawn + (1 - covered) * background
 
