@@ -16,6 +16,7 @@ import numpy as np
 from lumamark.blas import one_blas_thread
 from lumamark.errors import InputError
 from lumamark.marking.result import Result
+from lumamark.pixels import plane
 from lumamark.records.comparison import places
 from lumamark.records.comparison.differences import differences, smallest_square
 from lumamark.records.comparison.glimpse import Glimpse, luma_of
@@ -31,6 +32,7 @@ _RECOGNISED_CELLS = 100  # of matching structure
 _RECOGNISED_SHARE = 0.15  # of the structure that the copy shows; other photos reach 0.07
 _MOVED_CELLS, _MOVED_SHARE = 250, 0.3  # of contradicting structure, and its share of what the copy shows
 _COPY_SIMILARITY = 0.6
+_EDGE_SHOWN, _EDGE_WITHIN = 0.2, 0.6  # of the picture that is shown, and of the marked region that lies on it
 _BLANK_LEVELS = 5
 _LEAST_ZOOM = 1.2  # a copy's pixels along a sample's side, below which resampling looks like an edit
 _LEAST_SAMPLES, _LEAST_SIDE = 64 * 64, 16  # no stamper makes a smaller thumbnail
@@ -59,6 +61,8 @@ def compare(thumbnail: Thumbnail, glimpse: Glimpse, result: Result) -> Compariso
         return Comparison(status, similarity)
     shown = places.area_of(overlay.shown, overlay, thumbnail.picture_size)
     status = "copy" if is_blank or similarity >= _COPY_SIMILARITY else "unsure"
+    if _meets_only_at_an_edge(overlay):
+        status = "unsure"
     if luma is None:
         return Comparison(status, similarity, shown=shown)
 
@@ -86,6 +90,15 @@ def _is_the_same_blank(overlay: Overlay) -> bool:
         return False
     apart = np.abs(blur(reference.luma - luma_of(overlay.copy), 1.0))
     return bool(np.quantile(apart[inside], 0.7) < _BLANK_LEVELS)
+
+
+def _meets_only_at_an_edge(overlay: Overlay) -> bool:
+    """A crop lies within its picture. One that hangs far over the edge may share only a horizon with it."""
+    placement = overlay.placement
+    frame = placement.to_copy(2 * plane.corners_of((1, 1))).astype(np.float32)
+    region = placement.region.astype(np.float32)
+    within = cv2.intersectConvexConvex(frame, region)[0] / max(cv2.contourArea(region), 1.0)
+    return bool(overlay.shown.mean() < _EDGE_SHOWN and within < _EDGE_WITHIN)
 
 
 def _unrecognised(overlay: Overlay) -> str | None:

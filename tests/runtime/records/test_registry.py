@@ -17,6 +17,7 @@ from lumamark.pixels.luma import Luma
 from lumamark.records import Record, Registry, RegistryError, intake
 from lumamark.records.record import PRIVATE
 from lumamark.records.thumbnail import Thumbnail
+from lumamark_calibration import attacks
 from tests.runtime.files.samples import PAYLOAD, photo, with_moved_mark
 from tests.runtime.records.fleet import (
     FIELDS,
@@ -287,3 +288,13 @@ def test_a_thief_s_absurd_thumbnails_hide_no_true_record(tmp_path):
         assert offer(registry, *(Record.sign(GATE, ID, each) for each in absurd), record())[0].refused == 0
         assert judge(registry, marked()[40:, 90:]).path == "witness/home.jpg"
         assert judge(registry, marked("rocket")).status == "moved"
+
+
+def test_a_marked_crop_that_hangs_half_off_its_picture_is_no_copy(tmp_path):
+    scene = attacks.long_side(photo("astronaut"), 1024)
+    recorded = scene[:, 197:965]  # one tile further right
+    with Registry(tmp_path / "db", create=True) as registry:
+        registry.add(Record.sign(GATE, ID, Thumbnail.of(Luma.of_image(recorded))))
+        wider = marker(GATE).embed(scene[:, :768], ID, check=False)  # the same mark, at the same scale
+        assert judge(registry, wider[200:650, 300:700]).status == "copy"
+        assert judge(registry, wider[200:650, :400]).status == "unsure"
