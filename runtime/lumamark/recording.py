@@ -75,12 +75,14 @@ class Recording:
         self._new_writer: Callable[[bytes], StreamWriter] = partial(
             StreamWriter, marker, boost=boost, **self._coding
         )
-        self._begin(b"")
+        self._closed = self._is_timed = False
+        self._first_s = self._latest_s = 0.0
+        self._before = b""
+        self._cutter: Cutter | None = None
+        self._writer, self._signer = self._next()
         append(self._manifest)
         self._disk = ThreadPoolExecutor(1, "lumamark-recording")
         self._writes: deque[Future[None]] = deque()
-        self._closed = self._is_timed = False
-        self._first_s = self._latest_s = 0.0
 
     def __enter__(self) -> Recording:
         return self
@@ -126,11 +128,9 @@ class Recording:
             self._disk.shutdown()
             self._collect(0)
 
-    def _begin(self, before: bytes) -> None:
+    def _next(self) -> tuple[StreamWriter, Signer]:
         payload = check_payload(self._ids() if callable(self._ids) else self._ids, self._key)
-        self._writer, self._signer = self._new_writer(payload), Signer(self._key, payload)
-        self._before = before
-        self._cutter: Cutter | None = None
+        return self._new_writer(payload), Signer(self._key, payload)
 
     def _open(self, shape: Shape) -> Cutter:
         self._cutter, self._first_s = Cutter(shape), self._latest_s
@@ -145,11 +145,10 @@ class Recording:
         """Link the two recordings, so that a reader can join them, unless their summaries differ in shape."""
         cutter, signer, before = self._cutter, self._signer, self._before
         assert cutter is not None
-        linked, piece = (
-            grid_for(shape) == cutter.grid,
-            cutter.rest(pause_s if 0 <= pause_s < _MAX_ROLL_OVER_S else None),
-        )
-        self._begin(signer.link if linked else b"")
+        self._writer, self._signer = self._next()
+        linked = grid_for(shape) == cutter.grid
+        self._cutter, self._before = None, signer.link if linked else b""
+        piece = cutter.rest(pause_s if 0 <= pause_s < _MAX_ROLL_OVER_S else None)
         self._write(piece, signer, before, last=True, after=self._signer.link if linked else b"")
 
     def _write(

@@ -6,10 +6,13 @@ from contextlib import contextmanager
 import pytest
 from click.testing import CliRunner
 
+from lumamark import Camera
 from lumamark.cli.main import main
 from lumamark.records import uploading
+from lumamark.server import schemas
 from lumamark.server.api import MAX_UPLOAD_LINES
 from tests.runtime.server.support import BEARER, KEY, captured, get, marked, plain, post
+from tests.runtime.video.footage import pan, write_clip
 
 
 def upload(server, body):
@@ -153,3 +156,19 @@ def test_a_stamping_server_shares_its_manifest_and_follows_its_name(server, home
     ]
     assert CliRunner().invoke(main, list(map(str, command))).exit_code == 0
     assert post(server, "/v1/verify", (tmp_path / "out.jpg").read_bytes()).json()["ok"]
+
+
+def test_a_video_is_laid_along_its_uploaded_timeline(kiosk_server, tmp_path):
+    planes = pan(24, speed=5)
+    with Camera(KEY.for_device(31, "Body camera"), tmp_path / "m.jsonl", threads=1).recording(
+        limited_range=True, case="secret"
+    ) as writer:
+        for index, plane in enumerate(planes):
+            writer.stamp(plane, index / 8)
+    assert upload(kiosk_server, (tmp_path / "m.jsonl").read_bytes())[1]["added"] == 2
+    answer = post(
+        kiosk_server, "/v1/verify", write_clip(tmp_path / "cut.mp4", planes[:8] + planes[16:]).read_bytes()
+    )
+    listing = schemas.Verdict.model_validate_json(answer.body).manifest
+    assert [(each.kind, each.start_s, each.recorded_end_s) for each in listing.edits] == [("missing", 1, 2)]
+    assert listing.timeline.start_time and b"secret" not in answer.body

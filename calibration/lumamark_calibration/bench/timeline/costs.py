@@ -31,7 +31,7 @@ def measure(clip: Clip, repeats: int) -> list[str]:
     with open_source(clip.source) as video:
         planes = [luma_plane(frame).copy() for frame in itertools.islice(video.frames(), _LIVE_FRAMES)]
     with tempfile.TemporaryDirectory() as name:
-        manifest, payload = Path(name, "manifest.jsonl"), b"lumamark"
+        manifest, payload = Path(name, "manifest.jsonl"), clip.marker.key.random_payload()
 
         def live(recorded: bool) -> float:
             frames = [each.copy() for each in planes]

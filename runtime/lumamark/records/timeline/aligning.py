@@ -17,6 +17,7 @@ from lumamark.jit import fast_kernel
 from lumamark.records.timeline.chain import UNIT
 from lumamark.records.timeline.placing import Placed
 from lumamark.records.timeline.searching import Search, nearest
+from lumamark.records.timeline.summaries import block_of
 
 # A misfit is the mean square of the differences between two summaries, in grey levels.
 _CAP = 12  # on each difference, so that a painted region weighs little
@@ -26,6 +27,7 @@ _CAP_OF_NOISE, _MAX_GROWTH = (
 )  # where the timeline is rough, the cap grows, and differences shrink with it
 FOREIGN_MISFIT = 80.0
 _AS_GOOD = (0.3, 0.1)  # above the best misfit: by this share of what the codec added, and by this much
+_CODEC_LEVELS = 1.5
 ROUGHEST = 4.0  # times a perfect copy's usual misfit, where the timeline's error is even across each block
 # A cost is seconds times the log of a ratio of misfits.
 _JUMP = 0.05
@@ -139,20 +141,38 @@ class Clock:
 
     def matches(self, frames: np.ndarray, offset_s: float) -> np.ndarray:
         """Return each frame's likest recorded frame near this offset, with no favour to those that are rough."""
-        return self._least(frames, offset_s, 3, np.full_like(self._shrinks, _MAX_GROWTH**-2))[1]
+        even = np.full_like(self._shrinks, _MAX_GROWTH**-2)
+        (near_misfits, near), (far_misfits, far) = (
+            self._least(frames, offset_s, play, even) for play in (1, 3)
+        )
+        return np.where(far_misfits < near_misfits / 2, far, near)
 
     def misfits(self, frames: np.ndarray, offset_s: float) -> tuple[np.ndarray, np.ndarray]:
         """Return each frame's least misfit within a recorded frame of this offset, and that frame."""
         return self._least(frames, offset_s, 1, self._shrinks)
 
-    def excess(self, misfits: np.ndarray, bests: np.ndarray) -> np.ndarray:
+    def excess(self, frames: np.ndarray, misfits: np.ndarray, bests: np.ndarray) -> np.ndarray:
         """Return, for [offsets, frames], the log of how much worse each is than one as good as the frame's best."""
         owns, best = self.own_misfits[bests], misfits.min(0)
         own = np.minimum(np.take_along_axis(owns, misfits.argmin(0)[None], 0), best)
+        as_good = np.repeat(best + _AS_GOOD[0] * (best - 0.7 * own) + _AS_GOOD[1], len(misfits), 0)
         # A rough frame may fit worse than a fine one of the same still scene, though it is the right one.
-        rougher = np.where(misfits < FOREIGN_MISFIT / 2, ROUGHEST * np.maximum(owns - own, 0), 0)
-        as_good = best + _AS_GOOD[0] * (best - 0.7 * own) + _AS_GOOD[1] + rougher
+        rougher = np.minimum(as_good + ROUGHEST * (owns - own), FOREIGN_MISFIT / 2)
+        rows, columns = np.nonzero((misfits > as_good) & (rougher > as_good) & (misfits < 2 * rougher))
+        excused = self._unexplained(frames[columns], bests[rows, columns]) < _AS_GOOD[1] + best[columns] / 20
+        as_good[rows[excused], columns[excused]] = rougher[rows[excused], columns[excused]]
         return np.log(1 + ((misfits - as_good) / (best - own / 2 + _AS_GOOD[1])).clip(0, _MAX_RATIO))
+
+    def _unexplained(self, frames: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Return the misfit of each pair of frames, less all that the timeline says may be its own error."""
+        placed, misfits = self.placed, np.empty(len(frames))
+        rows, columns = map(block_of, placed.shown.shape)
+        for at in range(0, len(frames), _BLOCK):
+            ours, theirs = frames[at : at + _BLOCK], others[at : at + _BLOCK]
+            differences = np.abs(placed.cells[ours] - placed.recorded.cells[theirs]) / np.float32(UNIT)
+            beyond = differences - (placed.recorded.peaks[theirs] + _CODEC_LEVELS)[:, rows][:, :, columns]
+            misfits[at : at + _BLOCK] = np.square(beyond.clip(0, _CAP)).sum((1, 2)) / placed.shown.sum()
+        return misfits
 
     def costs(self, frames: np.ndarray, offsets_s: list[float | None]) -> tuple[np.ndarray, np.ndarray]:
         """Return the costs and the misfits of [offsets, frames]."""
@@ -162,7 +182,9 @@ class Clock:
             if offset_s is not None:
                 misfits[row], bests[row] = self.misfits(frames, offset_s)
                 unknown[row] = self.is_unknown(frames, offset_s)
-        return np.where(unknown, _UNKNOWN, self.excess(misfits, bests)) * self.weights[frames], misfits
+        return np.where(unknown, _UNKNOWN, self.excess(frames, misfits, bests)) * self.weights[
+            frames
+        ], misfits
 
 
 @dataclass(frozen=True)

@@ -45,8 +45,8 @@ def edited_regions(placed: Placed, matches: np.ndarray) -> Iterator[Region]:
         scores = differences.scores()
         found = np.any([each >= bar for each, bar in zip(scores, BARS, strict=True)], 0) & (scores[0] >= _OWN)
         flags[start : start + _BLOCK] = found[start - early :][:_BLOCK]
-    for first, stop in runs_of(flags.any((1, 2)), window // 2):
-        anywhere = flags[first:stop].any(0).view(np.uint8)
+    for first, stop in runs_of(np.asarray(flags.any((1, 2))), window // 2):
+        anywhere = np.asarray(flags[first:stop].any(0), np.uint8)
         count, labels = cv2.connectedComponents(cv2.dilate(anywhere, np.ones((2, 2), np.uint8)))
         for label in range(1, count):
             here = flags[first:stop] & (labels == label)

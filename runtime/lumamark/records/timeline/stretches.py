@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from lumamark.records.timeline.aligning import FOREIGN_MISFIT, ROUGHEST, Clock, Part, Path
+from lumamark.records.timeline.chain import UNIT
 from lumamark.records.timeline.regions import runs_of
 from lumamark.records.timeline.verdict import Interval
 
@@ -17,6 +18,7 @@ _SLIP_S = 0.2  # a change of frame rate moves frames by less than this, or by le
 _SLIP_MEMORY_S = 3.0  # over which small slips add up, as they do in a frozen picture
 _STRANGER = (4.0, 6.0)  # a misfit above this many times the usual one, plus this, is only a lookalike's
 _POOR_MISFIT = 12.0
+_OPPOSED = 0.17  # the share of cells; half are in an unrelated frame
 _DOUBT_COST = 0.01
 _DOUBT_S = 0.4  # a narrower doubt is within what is promised
 _PROBE_S = 0.5
@@ -52,7 +54,9 @@ def slip_s(clock: Clock) -> float:
 
 def stretches_of(path: Path) -> list[Unbroken]:
     clock, times_s = path.clock, path.clock.placed.times_s
-    parts = _without_lookalikes(clock, list(_trimmed(clock, path.parts)))
+    parts = _without_lookalikes(
+        clock, list(_trimmed(clock, list(_without_rough_strangers(clock, path.parts))))
+    )
     stretches, drift_s = [Unbroken([parts[0]])], 0.0
     for before, part in itertools.pairwise(parts):
         if before.offset_s is not None and part.offset_s is not None:
@@ -80,6 +84,17 @@ def stretches_of(path: Path) -> list[Unbroken]:
     return stretches
 
 
+def _without_rough_strangers(clock: Clock, parts: list[Part]) -> Iterator[Part]:
+    """In the wildest scenes a summary may be so rough that its own frame hardly fits it."""
+    for index, part in enumerate(parts):
+        for neighbour in parts[max(index - 1, 0) : index + 2]:
+            if part.offset_s is None and neighbour.offset_s is not None:
+                misfits, bests = clock.misfits(part.frames, neighbour.offset_s)
+                if (misfits < np.minimum(clock.own_misfits[bests] / 2, 1.2 * FOREIGN_MISFIT)).all():
+                    part = replace(part, offset_s=neighbour.offset_s)
+        yield part
+
+
 def _trimmed(clock: Clock, parts: list[Part]) -> Iterator[Part]:
     """Frames that fit poorly are foreign if they lie at a jump, though elsewhere they would count as painted over."""
     for index, part in enumerate(parts):
@@ -90,6 +105,7 @@ def _trimmed(clock: Clock, parts: list[Part]) -> Iterator[Part]:
         poor = (
             misfits - 2 * clock.own_misfits[bests] > _STRANGER[0] * np.quantile(misfits, 0.2) + _POOR_MISFIT
         )
+        poor |= _are_unlike(clock, part.frames, misfits, bests)
         poor &= ~clock.is_unknown(part.frames, part.offset_s)
         earlier, later = (
             any(
@@ -128,8 +144,30 @@ def _misfits(clock: Clock, part: Part) -> np.ndarray:
     """Return those of the frames that have a summary, less what the timeline's own error adds."""
     if part.offset_s is None:
         return np.full(part.stop - part.first, FOREIGN_MISFIT)
-    misfits, bests = clock.misfits(part.frames[~clock.is_unknown(part.frames, part.offset_s)], part.offset_s)
-    return np.maximum(misfits - ROUGHEST * clock.own_misfits[bests], 0)
+    frames = part.frames[~clock.is_unknown(part.frames, part.offset_s)]
+    misfits, bests = clock.misfits(frames, part.offset_s)
+    plain = np.maximum(misfits - ROUGHEST * clock.own_misfits[bests], 0)
+    return np.where(_are_unlike(clock, frames, misfits, bests), FOREIGN_MISFIT, plain)
+
+
+def _are_unlike(clock: Clock, frames: np.ndarray, misfits: np.ndarray, bests: np.ndarray) -> np.ndarray:
+    """Any two dark frames differ little, so ask whether their lighter and darker halves lie in the same places."""
+    placed, unlike, doubtful = (
+        clock.placed,
+        np.zeros(len(frames), bool),
+        np.flatnonzero(misfits > _STRANGER[1]),
+    )
+    for some in np.array_split(doubtful, len(doubtful) // 1024 + 1) if len(doubtful) else ():
+        ours, theirs = (
+            each[:, placed.shown] for each in (placed.cells[frames[some]], placed.recorded.cells[bests[some]])
+        )
+        ours, theirs = (
+            each - np.median(each, axis=1, keepdims=True).astype(np.int16) for each in (ours, theirs)
+        )
+        clear = np.abs(ours) > UNIT * (2 + 1.5 * placed.recorded.noise[bests[some], None])
+        opposed = (clear & ((ours > 0) != (theirs > 0))).sum(1)
+        unlike[some] = opposed > _OPPOSED * np.maximum(clear.sum(1), 0.3 * ours.shape[1])
+    return unlike
 
 
 def _skips(clock: Clock, part: Part, frame: int) -> bool:
