@@ -60,7 +60,7 @@ class Recording:
     ) -> None:
         if not isinstance(layout, FrameFormat | None):
             raise InputError(f"a recording's layout is a FrameFormat, not {type(layout).__name__}")
-        if not (isinstance(roll_over_s, Real) and 1 <= roll_over_s <= _MAX_ROLL_OVER_S):
+        if not (isinstance(roll_over_s, float | Real) and 1 <= roll_over_s <= _MAX_ROLL_OVER_S):
             raise InputError(f"roll_over_s is from 1 to {_MAX_ROLL_OVER_S:g} seconds, not {roll_over_s!r}")
         if layout:
             bit_depth, msb_aligned = layout.bit_depth, layout.msb_aligned
@@ -99,7 +99,7 @@ class Recording:
         """Stamp the next frame. `time_s` is when it was taken, on any steady clock; by default, now."""
         if self._closed:
             raise InputError("this recording is closed")
-        if time_s is not None and not (isinstance(time_s, Real) and math.isfinite(time_s)):
+        if time_s is not None and not (isinstance(time_s, float | Real) and math.isfinite(time_s)):
             raise InputError(f"a frame's time is a number of seconds, not {time_s!r}")
         now_s = time.monotonic() if time_s is None else float(time_s)
         plane = self._layout.luma(frame) if self._layout else frame

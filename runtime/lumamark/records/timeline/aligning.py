@@ -159,11 +159,11 @@ class Clock:
         # A rough frame may fit worse than a fine one of the same still scene, though it is the right one.
         rougher = np.minimum(as_good + ROUGHEST * (owns - own), FOREIGN_MISFIT / 2)
         rows, columns = np.nonzero((misfits > as_good) & (rougher > as_good) & (misfits < 2 * rougher))
-        excused = self._unexplained(frames[columns], bests[rows, columns]) < _AS_GOOD[1] + best[columns] / 20
+        excused = self.unexplained(frames[columns], bests[rows, columns]) < _AS_GOOD[1] + best[columns] / 20
         as_good[rows[excused], columns[excused]] = rougher[rows[excused], columns[excused]]
         return np.log(1 + ((misfits - as_good) / (best - own / 2 + _AS_GOOD[1])).clip(0, _MAX_RATIO))
 
-    def _unexplained(self, frames: np.ndarray, others: np.ndarray) -> np.ndarray:
+    def unexplained(self, frames: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Return the misfit of each pair of frames, less all that the timeline says may be its own error."""
         placed, misfits = self.placed, np.empty(len(frames))
         rows, columns = map(block_of, placed.shown.shape)

@@ -94,8 +94,9 @@ def _matches(clock: Clock, stretches: list[Unbroken]) -> tuple[np.ndarray, np.nd
 
 def _is_pinned(clock: Clock, misfits: np.ndarray, matches: np.ndarray, still: np.ndarray) -> bool:
     """Say whether a quarter of a second of movement fits closely, which a fixed camera's other hours do not."""
-    close = misfits < 2 + 3 * clock.own_misfits[matches]
-    return float(clock.weights @ (close & (matches >= 0) & ~still)) >= 0.25
+    frames = np.flatnonzero((matches >= 0) & ~still)
+    close = clock.unexplained(frames, matches[frames]) < 0.1 + misfits[frames] / 20
+    return float(clock.weights[frames] @ close) >= 0.25
 
 
 def _course(bare: Course, clock: Clock, known: list[Unbroken], start_ms: int | None) -> Course:
