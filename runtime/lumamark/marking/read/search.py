@@ -95,6 +95,7 @@ class Search:
             "inset": (self._pyramid((-1,)), candidates.turned),
             "stretch and turn": (self._pyramid((0, 1, 2)), candidates.skewed),
             "small inset": (self._pyramid((-2,)), candidates.stretched),
+            "small inset, turned": (self._pyramid((-2,)), candidates.turned),
         }
 
     def _steps(self, stages: Iterable[tuple[Iterable[View], Guesser]]) -> Iterator[_Step | None]:
