@@ -128,25 +128,24 @@ __device__ void add(
     }
 }
 
-// A mid-grey plane that carries a residual, as in marking/stamp/overlay.py, and how far it is shifted over a frame.
+// A mid-grey plane that carries a residual, as in marking/stamp/overlay.py.
 struct Overlay {
     const char *data;
-    int down, right, middle, unused;
+    int middle, unused;
 };
 
 // One thread stamps one column of ROWS rows. The overlay's rows are packed, and it has the frame's size.
 template <typename Sample>
 __device__ void lay(Frame frame, Coding coding, Overlay overlay) {
     const int x = blockIdx.x * blockDim.x + threadIdx.x, top = ROWS * (blockIdx.y * blockDim.y + threadIdx.y);
-    const int column = x - overlay.right;
-    if (x >= frame.width || column < 0 || column >= frame.width) return;
-    const Sample *drawn = reinterpret_cast<const Sample *>(overlay.data) + column;
+    if (x >= frame.width) return;
+    const Sample *drawn = reinterpret_cast<const Sample *>(overlay.data) + x;
 #pragma unroll
     for (int j = 0; j < ROWS; j++) {
-        const int y = top + j, row = y - overlay.down;
-        if (y >= frame.height || row < 0 || row >= frame.height) continue;
+        const int y = top + j;
+        if (y >= frame.height) continue;
         Sample *sample = reinterpret_cast<Sample *>(frame.data + y * frame.row_stride + x * frame.pixel_stride);
-        *sample = legal(*sample, __ldg(drawn + static_cast<long long>(row) * frame.width) - overlay.middle, coding);
+        *sample = legal(*sample, __ldg(drawn + static_cast<long long>(y) * frame.width) - overlay.middle, coding);
     }
 }
 

@@ -89,9 +89,9 @@ class Kernels:
         threads = -(-height // _ROWS), width // _RUN if in_runs else width
         return self._launch(f"{'add_runs' if in_runs else 'add'}_{plane.dtype}", threads, arguments)
 
-    def lay(self, plane: Frame, coding: Coding, overlay: int, shift: tuple[int, int]) -> Launch:
-        """Add the overlay at this address to a plane, in place, shifted down and to the right."""
-        arguments = _frame(plane), _coding(coding), struct.pack("Q4i", overlay, *shift, coding.middle, 0)
+    def lay(self, plane: Frame, coding: Coding, overlay: int) -> Launch:
+        """Add the overlay at this address to a plane, in place."""
+        arguments = _frame(plane), _coding(coding), struct.pack("Q2i", overlay, coding.middle, 0)
         return self._launch(f"lay_{plane.dtype}", (-(-plane.shape[0] // _ROWS), plane.shape[1]), arguments)
 
     def _taps(self, name: str, taps: Taps) -> bytes:

@@ -37,7 +37,3 @@ class GpuLuma(Luma):
         with self._kernels.lane.use():
             self._kernels.shrink(self.frame, weights, row_taps, column_taps)()
             self._kernels.lane.download("grid", out)
-
-    def _pick(self, weight: np.float32, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-        row_taps, column_taps = ((places, np.ones(len(places), np.float32)) for places in (rows, columns))
-        self._shrink(np.array([weight]), row_taps, column_taps, out)

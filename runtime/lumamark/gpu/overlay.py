@@ -35,8 +35,8 @@ class GpuOverlay:
             fill(plane.address, self._coding.middle, plane.size, lane.stream)
             luma.adding(residual)()
 
-    def add_to(self, plane: Any, shift: tuple[int, int] = (0, 0)) -> None:
+    def add_to(self, plane: Any) -> None:
         frame = Frame.of(plane)
         frame.check_writable()
         with self._kernels.lane.use():
-            self._kernels.lay(frame, self._coding, self._plane.address, shift)()
+            self._kernels.lay(frame, self._coding, self._plane.address)()

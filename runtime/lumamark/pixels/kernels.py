@@ -58,23 +58,6 @@ def shrink(
 
 
 @fast_kernel
-def pick(
-    samples: np.ndarray,
-    row_stride: int,
-    step: int,
-    weight: float,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Copy a plane's samples at some rows and columns, which touches far less memory than whole rows."""
-    for y in range(len(rows)):
-        row = samples[rows[y] * row_stride :]
-        for x in range(len(columns)):
-            out[y, x] = weight * np.float32(row[np.uint64(columns[x] * step)])
-
-
-@fast_kernel
 def _take_grey(mixed: np.ndarray, step: int, weight: float, luma: np.ndarray) -> None:
     if step == 1:
         for x in range(len(luma)):

@@ -106,12 +106,6 @@ class Luma:
             out -= gain * self.coding.black
         return out
 
-    def picked(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Return a plane's samples at these uint32 rows and columns, as float32 in steps of an 8-bit sample."""
-        out = np.empty((len(rows), len(columns)), np.float32)
-        self._pick(np.float32(128 / self.coding.middle), rows, columns, out)
-        return out
-
     def plus(self, residual: np.ndarray) -> np.ndarray:
         """Return a copy of the picture with a residual (float32 grey levels, any size) spread over it."""
         if self._step != self._pixels[0, 0].size:  # one channel of a wider array
@@ -131,9 +125,6 @@ class Luma:
     def _shrink(self, weights: np.ndarray, row_taps: Taps, column_taps: Taps, out: np.ndarray) -> None:
         samples, stride = _flatten(self._rows, writeable=False)
         kernels.shrink(samples, stride, self.shape[1], self._step, weights, row_taps, column_taps, out)
-
-    def _pick(self, weight: np.float32, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-        kernels.pick(*_flatten(self._rows, writeable=False), self._step, weight, rows, columns, out)
 
     def _fit(self, residual: np.ndarray) -> tuple[np.ndarray, Taps, Taps]:
         """Return the residual as a kernel takes it, with the taps that enlarge its rows and its columns."""

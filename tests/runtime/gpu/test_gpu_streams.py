@@ -22,15 +22,14 @@ def marker(key):
 
 
 @pytest.mark.parametrize("coding", [Coding(8, 0, True), Coding(10, 6, True), Coding(16)], ids=str)
-@pytest.mark.parametrize("shift", [(0, 0), (3, -5), (-9, 40), (70, 0)], ids=str)
-def test_the_overlay_gives_the_cpus_bits(cuda, coding, shift):
+def test_the_overlay_gives_the_cpus_bits(cuda, coding):
     rng, dtype = np.random.default_rng(0), np.uint8 if coding.bit_depth == 8 else np.uint16
     plane = (rng.integers(0, 1 << coding.bit_depth, (64, 64)) << coding.padding_bits).astype(dtype)
     resident, residual = ResidentArray(plane), rng.normal(0, 20, (20, 30)).astype(np.float32)
     for kind, frame in ((Overlay, plane), (GpuOverlay, resident)):
         overlay = kind(frame, coding)
         overlay.draw(residual)
-        overlay.add_to(frame, shift)
+        overlay.add_to(frame)
     assert np.array_equal(resident.get(), plane)
 
 

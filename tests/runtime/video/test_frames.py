@@ -64,21 +64,16 @@ def test_other_tools_names():
         st.booleans(),
     ),
     view=st.sampled_from([np.s_[:, :37], np.s_[:, 1::2], np.s_[::-1], np.s_[:, ::3]]),
-    shift=st.just((0, 0)) | st.tuples(st.integers(-33, 33), st.integers(-45, 45)),
 )
-def test_overlay_equals_adding_the_residual(seed, coding, view, shift):
+def test_overlay_equals_adding_the_residual(seed, coding, view):
     rng = np.random.default_rng(seed)
     dtype = np.uint8 if coding.bit_depth == 8 else np.uint16
     frame = (rng.integers(0, 1 << coding.bit_depth, (30, 80)) << coding.padding_bits).astype(dtype)
     residual, expected = rng.normal(0, 20, (12, 16)).astype(np.float32), frame.copy()
-    moved = np.roll(frame[view], np.negative(shift), (0, 1))
-    Luma(moved, coding).add_in_place(residual)
-    y, x = np.indices(moved.shape) - np.reshape(shift, (2, 1, 1))
-    is_covered = (y >= 0) & (y < moved.shape[0]) & (x >= 0) & (x < moved.shape[1])
-    expected[view] = np.where(is_covered, np.roll(moved, shift, (0, 1)), frame[view])
+    Luma(expected[view], coding).add_in_place(residual)
     overlay = Overlay(frame[view], coding)
     overlay.draw(residual)
-    overlay.add_to(frame[view], shift)
+    overlay.add_to(frame[view])
     assert np.array_equal(frame, expected)
 
 

@@ -41,7 +41,7 @@ def test_a_still_scene_with_sensor_noise_does_not_flicker():
 
 def test_the_mark_follows_a_pan_gently():
     marks = np.array(changes(pan(26)))
-    steps = (marks[1:, :, 16:] - marks[:-1, :, 14:-2]).std((1, 2))  # the scene moves 2 pixels a frame
+    steps = np.diff(marks, axis=0).std((1, 2))
     assert 0 < np.count_nonzero(steps) <= 4
     assert steps.max() < 0.7 * marks.std()
 

@@ -92,12 +92,6 @@ class Carrier:
         return spectrum[self._pilot_index], noise
 
 
-def shift_phases(down: float, right: float) -> np.ndarray:
-    """Return the factors by which a tile's spectrum is multiplied to shift the tile by so many of its pixels."""
-    rows, columns = np.fft.fftfreq(TILE) * down, np.fft.rfftfreq(TILE) * right
-    return np.outer(*(np.exp(-2j * np.pi * turns).astype(np.complex64) for turns in (rows, columns)))
-
-
 @lru_cache(maxsize=64)
 def carrier_of(key: Key) -> Carrier:
     """Return the key's carrier, which takes a millisecond to lay out."""

@@ -157,10 +157,6 @@ class StreamReader:
 
     def _read_pools(self, plan: Plan, checks: Checks) -> Result:
         if plan.steady:
-            if (moved := self._pictures.travelling()) and (
-                result := self._reader.read_views(moved, "none", checks)
-            ):
-                return result
             return self._reader.read_views(self._pictures.views(), plan.steady, checks)
         if plan.tracked and self._stack.frames > 1:
             mean, to_latest = self._stack.picture()

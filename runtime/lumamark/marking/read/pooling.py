@@ -13,7 +13,6 @@ from lumamark.keys import Key
 from lumamark.marking.format.grid import scaled
 from lumamark.marking.read.checks import unit
 from lumamark.marking.read.thresholds import CROP_STEPS, MEMORY_FRAMES, MIN_VIEW_SIDE, POOLING_AGREEMENT
-from lumamark.marking.read.travelling import TravellingPool
 from lumamark.marking.read.views import Views, stand_in
 from lumamark.pixels.luma import Shape
 
@@ -41,14 +40,10 @@ class PicturePool(MeanPicture):
         self._network, self.shape = network, (0, 0)
         self._steps = CROP_STEPS[: 1 if search == "none" else -1]
         self._sums: dict[Shape, np.ndarray] = {}
-        self._travelling, self._working_shape = TravellingPool(), (0, 0)
 
     def pool(self, views: Views) -> None:
         self.shape = views.shape
         self.add(views.finest_grid())
-        working = views.at_zoom(views.working_zoom)
-        self._travelling.add(working.estimate, views.grid(views.working_zoom))
-        self._working_shape = working.shape
         zooms = [views.working_zoom, *(views.nominal_zoom * 2 ** (step / 2) for step in self._steps)]
         for shape, zoom in {scaled(views.shape, zoom): zoom for zoom in zooms}.items():
             if min(shape) >= MIN_VIEW_SIDE:
@@ -59,14 +54,6 @@ class PicturePool(MeanPicture):
     def views(self) -> Views:
         """Return what a search needs. Sizes and outlines that were not pooled come from the mean picture."""
         return stand_in(self.grid, self.shape, self._network, self._sums.values())
-
-    def travelling(self) -> Views | None:
-        """Return the sum that follows the scene, for the search "none", unless the scene stayed put."""
-        if not self._travelling.has_moved:
-            return None
-        return stand_in(
-            self.grid, self.shape, self._network, [self._travelling.estimate(self._working_shape)]
-        )
 
 
 class BitPool:

@@ -13,12 +13,12 @@ from lumamark.marking.format.grid import working_shape
 from lumamark.marking.format.payload import code_signs
 from lumamark.marking.format.tile import Carrier
 from lumamark.marking.read.alignment import fold
+from lumamark.marking.read.bands import soft_bits
 from lumamark.marking.read.checks import Decoded, agreement
 from lumamark.marking.read.coarse import coarse_table, guess_coarse
 from lumamark.marking.read.decoding import Reading
 from lumamark.marking.read.scoring import best_rectangle
 from lumamark.marking.read.thresholds import INSET_SHARE
-from lumamark.marking.read.travelling import shifted_agreement
 from lumamark.marking.read.views import View, Views
 from lumamark.marking.result import Geometry, Region, Result
 from lumamark.pixels.luma import Shape
@@ -69,7 +69,7 @@ def mapped(result: Result, matrix: np.ndarray) -> Result:
 
 
 def presence(result: Result, views: Views, carriers: Sequence[Carrier]) -> float:
-    """Return a picture's agreement with a mark that was read from another, in which it lay alike but for a shift."""
+    """Return a picture's agreement with a mark that was read from another, in which it lay the same way."""
     assert result.payload and result.tag and result.region and result.homography is not None
     carrier = next(carrier for carrier in carriers if carrier.key.id == result.key_id)
     if result.whole:
@@ -86,7 +86,7 @@ def presence(result: Result, views: Views, carriers: Sequence[Carrier]) -> float
         zoom = math.sqrt(abs(np.linalg.det(stretch_of(result.homography, apply(to_tile, region.mean(0))))))
         view = views.at_zoom(max(zoom, views.nominal_zoom / 2))
     spectrum = fold(view.estimate, np.linalg.inv(view.to_picture) @ result.homography)
-    return shifted_agreement(spectrum, carrier, result.payload, result.tag)
+    return agreement(soft_bits(spectrum, carrier), result.payload, result.tag)
 
 
 def _result(

@@ -37,7 +37,6 @@ from lumamark.marking.read.decoding import (
     with_rivals,
 )
 from lumamark.marking.read.spectrum import Spectrum
-from lumamark.marking.read.travelling import read_shifted
 from lumamark.marking.read.views import View, Views
 from lumamark.pixels.plane import between, corners_of
 
@@ -59,9 +58,7 @@ class Search:
     def run(self, search: str) -> list[Reading]:
         """Return the first mark that reads, with any of other keys that lie in the same way."""
         reading = next(filter(None, self._aligned()), None)
-        if not reading and search == "none":  # any other search finds a shift as it finds a crop
-            reading = next(filter(None, self._aligned(read_shifted, "shifted tile")), None)
-        elif not reading:
+        if not reading and search != "none":
             stages = self._stages(search)
             # Threads only guess ahead. Guesses are read in order, so the result is that of one thread.
             with closing(map_ahead(_guess, self._steps(stages.values()), self._threads)) as guesses:
@@ -69,16 +66,14 @@ class Search:
                 reading = next(filter(None, attempts), None)
         return with_rivals(reading, self._carriers, self._checks) if reading else []
 
-    def _aligned(
-        self, read: Callable[..., Reading | None] = read_aligned, stage: str = "uncropped tile"
-    ) -> Iterator[Reading | None]:
-        self._checks.trace.begin(stage)
+    def _aligned(self) -> Iterator[Reading | None]:
+        self._checks.trace.begin("uncropped tile")
         # A small picture was either stamped at its own size or is a thumbnail of a larger one.
         for zoom in dict.fromkeys(
             (self._views.working_zoom, max(self._views.nominal_zoom, thresholds.MIN_ZOOM))
         ):
             for carrier in self._carriers:
-                yield read(self._views.at_zoom(zoom), carrier, self._checks)
+                yield read_aligned(self._views.at_zoom(zoom), carrier, self._checks)
 
     def _stages(self, search: str) -> dict[str, tuple[Iterable[View], Guesser]]:
         crops, outlined = thresholds.CROP_STEPS, self._outlined()

@@ -57,7 +57,6 @@ MIN_COLLAGE_ZOOM = 0.35  # the same in a collage: a photo about 250 px wide. Bud
 MIN_VIEW_SIDE = 32  # pixels. Derived: one block of a fit
 
 # Runs of frames. Agreement is between soft bits and a code word, in standard deviations of chance.
-SHIFTED_SCORE = 5.0  # for a folded tile to be taken as shifted. Derived: 1 in 200, among 128² shifts
 MEMORY_FRAMES = 32  # over which a pooled frame's weight falls to 1/e. Budget
 POOLING_AGREEMENT = 3.0  # for an earlier frame's soft bits to be added. Derived: 1 in 700
 OWN_AGREEMENT = 5.0  # for a frame to be given the ID that its pool reads. Derived: 1 in 3 million

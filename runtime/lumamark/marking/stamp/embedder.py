@@ -17,7 +17,7 @@ from lumamark.marking.stamp.coarse import coarse_residual
 from lumamark.pixels.luma import Luma, Shape, pad_to_multiple
 
 _LAYERS = 3
-GAIN_CELL = 4
+_GAIN_CELL = 4
 _MAX_ZOOM = 3.0  # a larger picture is budgeted as it looks on a screen about 2,000 px wide
 
 
@@ -85,22 +85,22 @@ def weave(gains: np.ndarray, layers: np.ndarray, shape: Shape) -> np.ndarray:
 def _widen(gains: np.ndarray) -> np.ndarray:
     """Enlarge [LAYERS, H, W] maps bilinearly to four times their width."""
     columns = gains.shape[2]
-    wide = np.empty((_LAYERS, gains.shape[1], GAIN_CELL * columns), np.float32)
+    wide = np.empty((_LAYERS, gains.shape[1], _GAIN_CELL * columns), np.float32)
     for layer in range(_LAYERS):
         for y in range(gains.shape[1]):
             row, out = gains[layer, y], wide[layer, y]
             out[:2], out[-2:] = row[0], row[-1]
             for x in range(columns - 1):
                 rise = row[x + 1] - row[x]
-                for place in range(GAIN_CELL):
-                    out[GAIN_CELL * x + 2 + place] = row[x] + rise * np.float32((place + 0.5) / GAIN_CELL)
+                for place in range(_GAIN_CELL):
+                    out[_GAIN_CELL * x + 2 + place] = row[x] + rise * np.float32((place + 0.5) / _GAIN_CELL)
     return wide
 
 
 @fast_kernel
 def _weave(gains: np.ndarray, layers: np.ndarray, residual: np.ndarray) -> None:
     for y in range(residual.shape[0]):
-        place = min(max((y + 0.5) / GAIN_CELL - 0.5, 0.0), gains.shape[1] - 1.0)
+        place = min(max((y + 0.5) / _GAIN_CELL - 0.5, 0.0), gains.shape[1] - 1.0)
         above = int(place)
         below = min(above + 1, gains.shape[1] - 1)
         fraction, row = np.float32(place - above), y % TILE

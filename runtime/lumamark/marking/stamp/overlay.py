@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
@@ -20,7 +18,7 @@ class Overlay:
         self._step = 2 if plane.strides[1] == 2 * plane.itemsize else 1  # in YUYV, chroma lies between
         self._rows = np.empty((plane.shape[0], (plane.shape[1] - 1) * self._step + 1), plane.dtype)
 
-    def fits(self, plane: Any) -> bool:
+    def fits(self, plane: object) -> bool:
         return isinstance(plane, np.ndarray) and _layout(plane) == self._layout
 
     def draw(self, residual: np.ndarray) -> None:
@@ -28,18 +26,11 @@ class Overlay:
         self._rows.fill(self._coding.middle)
         Luma(self._rows[:, :: self._step], self._coding).add_in_place(residual)
 
-    def add_to(self, plane: np.ndarray, shift: tuple[int, int] = (0, 0)) -> None:
-        """Change a plane exactly as `Luma.add_in_place` would, but so many pixels further down and to the right."""
+    def add_to(self, plane: np.ndarray) -> None:
+        """Change a plane exactly as `Luma.add_in_place` would."""
         if not plane.flags.writeable:
             raise InputError("the frame is read-only, so it cannot be stamped in place")
-        down, right = shift
-        plane = plane[
-            max(down, 0) : max(len(plane) + down, 0), max(right, 0) : max(plane.shape[1] + right, 0)
-        ]
-        if not plane.size:
-            return
-        size, height, length = plane.itemsize, len(plane), (plane.shape[1] - 1) * self._step + 1
-        part = (max(-down, 0), max(-right, 0) * self._step, height, length)
+        size, (height, length) = plane.itemsize, self._rows.shape
         limits = (self._coding.middle, self._coding.black, self._coding.white)
         if (
             plane.flags.aligned
@@ -47,12 +38,11 @@ class Overlay:
             and plane.strides[0] >= length * size
         ):
             stride = plane.strides[0] // size
-            samples = as_strided(plane, ((height - 1) * stride + length,), (size,))
-            _add(samples, stride, self._rows, part, limits)
+            _add(as_strided(plane, ((height - 1) * stride + length,), (size,)), stride, self._rows, limits)
         else:  # a turned or flipped view, which no camera gives
-            packed = np.zeros((height, length), plane.dtype)
+            packed = np.zeros_like(self._rows)
             packed[:, :: self._step] = plane
-            _add(packed.ravel(), length, self._rows, part, limits)
+            _add(packed.ravel(), length, self._rows, limits)
             plane[...] = packed[:, :: self._step]
 
 
@@ -61,21 +51,12 @@ def _layout(plane: np.ndarray) -> tuple[object, ...]:
 
 
 @exact_kernel
-def _add(
-    samples: np.ndarray,
-    stride: int,
-    overlay: np.ndarray,
-    part: tuple[int, int, int, int],
-    limits: tuple[int, int, int],
-) -> None:
-    """Add the overlay's part (top, left, height, length). A sample outside the legal range is never pushed further
-    out, nor pulled in.
-    """
-    top, left, height, length = part
+def _add(samples: np.ndarray, stride: int, overlay: np.ndarray, limits: tuple[int, int, int]) -> None:
+    """A sample that lies outside the legal range is never pushed further out, nor pulled in."""
     sample = samples.dtype.type  # every step is cast back, which keeps the vector lanes this narrow
     middle, lowest, highest = sample(limits[0]), sample(limits[1]), sample(limits[2])
-    for y in range(height):
-        row, drawn = samples[y * stride :], overlay[top + y, left : left + length]
+    for y in range(overlay.shape[0]):
+        row, drawn = samples[y * stride :], overlay[y]
         for x in range(len(drawn)):
             old = row[x]
             up = min(sample(max(drawn[x], middle) - middle), sample(max(highest, old) - old))

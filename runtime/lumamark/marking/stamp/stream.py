@@ -5,35 +5,26 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-import cv2
 import numpy as np
 
 from lumamark.errors import InputError
 from lumamark.marking.format import payload as payload_code
 from lumamark.marking.format.grid import working_shape
-from lumamark.marking.format.tile import carrier_of, shift_phases
 from lumamark.marking.inputs import MIN_EMBED_SIDE, check_size, check_strength, luma_type
-from lumamark.marking.stamp.embedder import GAIN_CELL, Embedder, weave
-from lumamark.marking.stamp.motion import Motion, Shift
+from lumamark.marking.stamp.embedder import Embedder, weave
 from lumamark.marking.stamp.overlay import Overlay
 from lumamark.marking.stamp.stamper import Stamper
 from lumamark.pixels.frames import FrameFormat
-from lumamark.pixels.luma import Coding, Luma, Shape, Taps, area_taps, is_on_gpu
-from lumamark.pixels.plane import translation
+from lumamark.pixels.luma import Coding, Shape, Taps, area_taps, is_on_gpu
 
 if TYPE_CHECKING:
     from lumamark.gpu.overlay import GpuOverlay
 
 # Of the low, middle and high bands, beside a still's. The middle band survives H.264 best for what it shows.
 LAYER_WEIGHTS = (1.27, 1.5, 0.93)
-# Further factors while the camera moves. The mark follows neither its roll nor parts of a pixel, and so the high band
-# would cost more bits than the rest together.
-MOVING_WEIGHTS = (1.0, 1.0, 0.4)
 REFRESH_FRAMES = 8
 
-# Gains fall at once, so that the mark never shows, and rise by this share of the way. Each change costs bits.
-_RISE = 0.5
-_MOVING_RISE = 0.125
+_RISE = 0.5  # gains fall at once, so that the mark never shows, and rise by this share of the way
 _THUMBNAIL = (18, 32)
 _STILL_LEVELS = 0.5  # a thumbnail's mean change, in grey levels, below which the gains are kept
 _STILL_FRAMES = 120
@@ -45,7 +36,7 @@ class StreamWriter:
     """Stamps one camera's or one video's frames in place, in order. Use one for each stream.
 
     Frames are raw buffers if `frame_format` is given. Otherwise they are HxW luma planes, with the options of
-    `Marker.embed_frame`. `boost` multiplies the marker's strength. The mark travels with the scene.
+    `Marker.embed_frame`. `boost` multiplies the marker's strength.
     """
 
     def __init__(
@@ -63,16 +54,15 @@ class StreamWriter:
         if not isinstance(marker, Stamper) or not isinstance(marker.embedder, Embedder):
             raise InputError("streams and video files need a Marker of the model 'lattice'")
         self._embedder = marker.embedder
-        self._spectrum = carrier_of(marker.key).spectrum(payload_code.encode(payload, marker.key))
-        self._weights = (marker.strength * boost * np.array(LAYER_WEIGHTS, np.float32))[:, None, None]
+        layers = self._embedder.layers(payload_code.encode(payload, marker.key))
+        self._layers = layers * (marker.strength * boost * np.array(LAYER_WEIGHTS, np.float32))[:, None, None]
         self._format = frame_format
         if frame_format:
             bit_depth, msb_aligned = frame_format.bit_depth, frame_format.msb_aligned
         self._coding = (limited_range, bit_depth, msb_aligned)
         self._restart()
-        # Two spare frames load the compiled code, or compile it, so that no live frame waits for that.
-        for _ in range(2):
-            self._stamp(np.zeros((MIN_EMBED_SIDE,) * 2, np.uint8 if bit_depth in (None, 8) else np.uint16))
+        # A spare frame loads the compiled code, or compiles it, so that no live frame waits for that.
+        self._stamp(np.zeros((MIN_EMBED_SIDE,) * 2, np.uint8 if bit_depth in (None, 8) else np.uint16))
         self._restart()
 
     def stamp(self, frame: Any) -> None:
@@ -83,39 +73,18 @@ class StreamWriter:
         self._overlay: Overlay | GpuOverlay | None = None
         self._scene = _Scene()
         self._gains = np.empty(0, np.float32)
-        self._drawn_at: Shift = (0, 0)
 
     def _stamp(self, plane: Any) -> None:
         luma = check_size(luma_type(plane).of_plane(plane, *self._coding), MIN_EMBED_SIDE)
         is_cut = self._scene.is_cut(luma.sampled(*_thumbnail_taps(luma.shape)))
         if self._overlay is None or not self._overlay.fits(plane):
-            self._overlay, self._motion, is_cut = _overlay_for(plane, luma.coding), Motion(luma.shape), True
-        elif is_cut or self._motion.is_due():
-            self._motion.follow(luma)
-            if is_cut and self._motion.is_lost():  # and not a jolt or a flash
-                self._motion.reset()
-        shift = self._motion.shift
+            self._overlay, is_cut = _overlay_for(plane, luma.coding), True
         if is_cut or self._scene.has_drifted():
-            self._overlay.draw(self._fitted(luma, is_cut))
-            self._drawn_at = shift
-            self._motion.take_key(luma)
+            gains = self._embedder.gains(luma)
+            self._gains = gains if is_cut else np.minimum(gains, self._gains + _RISE * (gains - self._gains))
+            self._overlay.draw(weave(self._gains, self._layers, working_shape(luma.shape)))
             self._scene.settle()
-        self._overlay.add_to(plane, (shift[0] - self._drawn_at[0], shift[1] - self._drawn_at[1]))
-
-    def _fitted(self, luma: Luma, is_cut: bool) -> np.ndarray:
-        """Fit the gains to this frame, and return its residual, in which the tile has moved as the scene has."""
-        shape = working_shape(luma.shape)
-        scale, shift = np.divide(shape, luma.shape), np.array(self._motion.shift)
-        gains = self._embedder.gains(luma)
-        if self._motion.is_moving:
-            gains = gains * np.array(MOVING_WEIGHTS, np.float32)[:, None, None]
-        if not is_cut:
-            earlier = _moved(self._gains, (shift - self._drawn_at) * scale / GAIN_CELL)
-            rise = _MOVING_RISE if self._motion.is_moving else _RISE
-            gains = np.minimum(gains, earlier + rise * (gains - earlier))
-        self._gains = gains
-        layers = self._embedder.colourings(self._spectrum * shift_phases(*shift * scale))
-        return weave(gains, layers * self._weights, shape)
+        self._overlay.add_to(plane)
 
 
 def _overlay_for(plane: Any, coding: Coding) -> Overlay | GpuOverlay:
@@ -134,12 +103,6 @@ def _thumbnail_taps(shape: Shape) -> tuple[Taps, Taps]:
     shares[:, ::step] = 1 / 3
     firsts = np.arange(_THUMBNAIL[0]) * shape[0] // _THUMBNAIL[0] + step // 2
     return (firsts.astype(np.uint32), shares), area_taps(shape[1], _THUMBNAIL[1])
-
-
-def _moved(maps: np.ndarray, by: np.ndarray) -> np.ndarray:
-    """Shift each of [N, H, W] maps down and to the right."""
-    matrix, size = translation(by[::-1])[:2], maps.shape[:0:-1]
-    return np.stack([cv2.warpAffine(each, matrix, size, borderMode=cv2.BORDER_REPLICATE) for each in maps])
 
 
 class _Scene:
