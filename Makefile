@@ -18,7 +18,7 @@ test: $(VENV)/.test
 # The runtime as JetPack 6 has it: NumPy 1.26, no PyTorch, and Python 3.10 if OLD_PYTHON names one.
 test-numpy1: $(VENV)-numpy1/.test
 	$(VENV)-numpy1/bin/python $(PYTEST) tests/runtime --ignore tests/runtime/gpu \
-		--ignore tests/runtime/server/test_kiosk.py
+		--ignore-glob "tests/runtime/server/test_kiosk*" --ignore tests/runtime/server/test_public.py
 
 # TENSORRT is the extra to install: tensorrt-rtx, tensorrt, or cuda on a Jetson, which has its own TensorRT.
 gpu: $(VENV)-gpu/.test

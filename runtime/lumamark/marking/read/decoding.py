@@ -87,7 +87,7 @@ def read_at_once(guess: Guess, checks: Checks) -> Reading | None:
     return Reading(decoded, carrier, view, to_view) if decoded else None
 
 
-def read_patiently(guess: Guess, checks: Checks, views: Views) -> Reading | None:
+def read_patiently(guess: Guess, checks: Checks, views: Views, hurried: bool = False) -> Reading | None:
     """Read a candidate with long lists, then follow it over a tilted or curled print, and straighten that."""
     view, candidate, carrier = guess
     chances, patch, surface = candidate.family.value, corners_of(view.shape), None
@@ -105,6 +105,9 @@ def read_patiently(guess: Guess, checks: Checks, views: Views) -> Reading | None
             return reading
         in_view = block_centres(scaled(view.shape, BLOCK))
         surface = Surface(in_view, apply(np.linalg.inv(to_view), in_view), False, score**2 / 2)
+
+    if hurried and evidence < thresholds.HURRIED_EVIDENCE:
+        return None
 
     # The filter does best at the tile's own size, and each straightening lets the map reach further.
     bar = surface.gain + thresholds.BENT_GAIN if surface else chances + thresholds.GROWN_EVIDENCE

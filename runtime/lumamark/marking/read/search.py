@@ -62,7 +62,9 @@ class Search:
             stages = self._stages(search)
             # Threads only guess ahead. Guesses are read in order, so the result is that of one thread.
             with closing(map_ahead(_guess, self._steps(stages.values()), self._threads)) as guesses:
-                attempts = (attempt for name in stages for attempt in self._read(name, guesses))
+                attempts = (
+                    attempt for name in stages for attempt in self._read(name, guesses, search == "quick")
+                )
                 reading = next(filter(None, attempts), None)
         return with_rivals(reading, self._carriers, self._checks) if reading else []
 
@@ -126,7 +128,7 @@ class Search:
             middle = view.part(corners_of(shape).mean(0), (round(height), round(width)))
             yield [view] if middle.shape == shape else [middle, view]
 
-    def _read(self, stage: str, guesses: Iterator[Guess | None]) -> Iterator[Reading | None]:
+    def _read(self, stage: str, guesses: Iterator[Guess | None], hurried: bool) -> Iterator[Reading | None]:
         """Give each of a stage's guesses a quick try, and the best a patient one.
 
         A strong mark half matches in views of the wrong size, so patience waits until all have been seen.
@@ -143,7 +145,7 @@ class Search:
                 if best is None or guess.candidate.evidence > best.candidate.evidence:
                     best = guess
         if best and best.candidate.evidence > thresholds.PATIENT_EVIDENCE:
-            yield read_patiently(best, self._checks, self._views)
+            yield read_patiently(best, self._checks, self._views, hurried)
 
 
 def _guess(step: _Step | None) -> Guess | None:

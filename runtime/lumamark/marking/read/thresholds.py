@@ -24,6 +24,7 @@ QUICK_EVIDENCE = 1.5  # for a fit and short lists. Tuned: about 1 chance guess i
 PATIENT_EVIDENCE = 2.5  # for the best guess of a stage to be grown. Tuned
 # Of a fitted guess, for patience. Derived: chance gives 4.6 at its best shift
 FOLDED_SCORE = 5.0
+HURRIED_EVIDENCE = 9.0  # the same in the quick search, which every checked stamp waits for. Budget
 CONVINCING_EVIDENCE = 3.0  # for long lists, and for a collage's window to be read. Tuned
 
 # Whether a mark is there although no tag checks, so that a stamp is refused. Both bounds hold for any picture.
