@@ -76,9 +76,19 @@ def size(data: bytes) -> tuple[int, int]:
 
 
 @contextmanager
+def _using_tifffile() -> Iterator[None]:
+    """In the releases for Python 3.10, its error for a damaged file is not a ValueError."""
+    try:
+        with logs.muted("tifffile"):
+            yield
+    except tifffile.TiffFileError as error:
+        raise ValueError(error) from error
+
+
+@contextmanager
 def _opened(data: bytes) -> Iterator[list[tifffile.TiffPage]]:
     """Yield every picture of a file, those in sub-directories too."""
-    with logs.muted("tifffile"):
+    with _using_tifffile():
         file = tifffile.TiffFile(io.BytesIO(data), is_lsm=False, is_ndpi=False, is_scanimage=False)
         nested = (
             each.aspage() for page in file.pages for each in (page, *itertools.islice(page.pages or (), 64))
@@ -185,7 +195,7 @@ def _bytes_per_pixel(page: tifffile.TiffPage) -> float:
 
 
 def _picture(data: bytes, page: tifffile.TiffPage, max_pixels: int) -> Picture:
-    with logs.muted("tifffile"):
+    with _using_tifffile():
         _check_page(data, page, max_pixels)
         turn = page.tags.valueof(exif.ORIENTATION)
         turn = int(turn) if turn in range(1, 9) else 1
