@@ -145,7 +145,7 @@ def test_verifying_a_jpeg_imports_no_library_that_it_does_not_need():
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     loaded = {line.split("|")[-1].strip() for line in log.splitlines()}
     assert "onnxruntime" in loaded
-    assert not loaded & {"torch", "pyvips", "pillow_heif", "c2pa", "distributed", "tqdm", "cryptography"}
+    assert not loaded & {"torch", "imagecodecs", "pillow_heif", "c2pa", "distributed", "tqdm", "cryptography"}
 
 
 def test_explain_shows_each_stage_and_says_what_to_try():

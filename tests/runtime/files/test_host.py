@@ -44,7 +44,6 @@ def settings():
         "libheif": {name: repr(value) for name, value in vars(pillow_heif.options).items() if name.isupper()},
         "threads": cv2.getNumThreads(),
         "arithmetic": numpy.geterr(),
-        "libvips": "pyvips" in sys.modules,
     }
 
 before = settings()
