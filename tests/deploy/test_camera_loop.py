@@ -82,4 +82,6 @@ def test_colours_are_tagged_and_kept(codec, format, matrix):
     subprocess.run([*LOOP, "scene.mkv", "out.mp4"], check=True, capture_output=True)
     (frame,) = frames_of("out.mp4")
     assert (frame.color_range, frame.colorspace, frame.color_primaries, frame.color_trc) == (1, matrix, 1, 1)
-    assert frame.to_ndarray(format="rgb24").mean((0, 1)) == pytest.approx((200, 40, 60), abs=4)  # two roundings
+    assert frame.to_ndarray(format="rgb24").mean((0, 1)) == pytest.approx(
+        (200, 40, 60), abs=4
+    )  # two roundings
