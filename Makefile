@@ -16,9 +16,11 @@ test: $(VENV)/.test
 	$(BIN)/python $(PYTEST)
 
 # The runtime as JetPack 6 has it: NumPy 1.26, no PyTorch, and Python 3.10 if OLD_PYTHON names one.
+# The slow tests of browsers and networks are left out.
 test-numpy1: $(VENV)-numpy1/.test
 	$(VENV)-numpy1/bin/python $(PYTEST) tests/runtime --ignore tests/runtime/gpu \
-		--ignore-glob "tests/runtime/server/test_kiosk*" --ignore tests/runtime/server/test_public.py
+		--ignore tests/runtime/test_offline.py --ignore tests/runtime/folders/test_cluster.py \
+		$(addprefix --ignore tests/runtime/server/test_,kiosk.py kiosk_files.py public.py rude_clients.py)
 
 # TENSORRT is the extra to install: tensorrt-rtx, tensorrt, or cuda on a Jetson, which has its own TensorRT.
 gpu: $(VENV)-gpu/.test
