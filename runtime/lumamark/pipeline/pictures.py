@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -94,11 +95,12 @@ def picture_marks(
         else:
             results = [marker.verify(view.pixels, search=search, **checking)]
         to_picture = affine(view.reduction * np.eye(2), ((view.reduction - 1) / 2,) * 2)
+        glimpsed = cache(partial(glimpse_of, data, view, max_pixels))  # a collage's marks share one
         for result in filter(None, results):
             if (name := (view.page, result.key_id, result.payload)) not in seen:
                 seen.add(name)
                 yield Mark(
                     mapped(result, to_picture),
                     {"page": view.page} if view.page else {},
-                    glimpse_of(data, view, max_pixels) if glimpse else None,
+                    glimpsed() if glimpse else None,
                 )

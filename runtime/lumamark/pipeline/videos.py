@@ -46,7 +46,7 @@ def stamp_video(
 
     def write(boost: float, quality: int | None) -> tuple[Source, list[str], Watcher]:
         memory, watcher = io.BytesIO(), Watcher()
-        stamps = lambda: _track_stamp(marker, payload, boost)  # noqa: E731
+        stamps = partial(_track_stamp, marker, payload, boost)
         watch = watcher.watch if timelines else None
         notes = transcode(source, into or memory, container, encoding or Encoding(), stamps, progress, watch)
         return into or memory.getvalue(), notes, watcher
