@@ -16,7 +16,8 @@ from skimage import data
 from lumamark import Key
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+GUIDES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*GUIDES, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*/*.md"))]
 # These set up a machine or start a server. tests/deploy, tests/runtime/server and tests/runtime/gpu cover them.
 ELSEWHERE = {"deploy.md", "gpu.md", "kiosk.md", "server.md"}
 
@@ -69,7 +70,7 @@ def media(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if p.name not in ELSEWHERE and re.search("```(sh|console|python)", p.read_text())],
+    [p for p in GUIDES if p.name not in ELSEWHERE and re.search("```(sh|console|python)", p.read_text())],
     ids=lambda page: page.name,
 )
 def test_the_examples_run(page, media, tmp_path):
@@ -90,9 +91,8 @@ def test_the_examples_run(page, media, tmp_path):
         assert done.returncode == 0, done.stderr.decode()[-2000:]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text()
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path

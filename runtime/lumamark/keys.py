@@ -1,4 +1,4 @@
-"""The keys of a fleet. docs/format.md and docs/format-records.md specify the derivations.
+"""The keys of a fleet. docs/formats/mark.md and docs/formats/records.md specify the derivations.
 
     fleet key ──┬── device key: stamps its own IDs, and signs with a key that the fleet has certified
                 └── reader key: holds no secret but the carrier, and believes only signed records

@@ -1,4 +1,4 @@
-"""What a stamper signs about one capture. docs/format-records.md specifies it.
+"""What a stamper signs about one capture. docs/formats/records.md specifies it.
 
 A record is one JSON object, in three parts:
 

@@ -1,4 +1,4 @@
-"""docs/format.md, written out again with nothing from the product, and files from the first release."""
+"""docs/formats/mark.md, written out again with nothing from the product, and files from the first release."""
 
 import hashlib
 import hmac

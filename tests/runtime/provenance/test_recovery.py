@@ -211,7 +211,7 @@ def test_the_golden_registry_gives_a_manifest_and_a_time():
     assert (mark.recovered.state, mark.recovered.source_type) == ("trusted", "digitalCapture")
     assert mark.listing.existed_by[:10] == mark.recovered.existed_by[:10] == "2027-01-02"
 
-    # As docs/format-records.md says.
+    # As docs/formats/records.md says.
     assert zlib.decompress(base64.b64decode(entry.record.line["c2pa"]["data"])) in data
     assert message == b"lumamark/batch/1\0" + entry.record.digest
     Path("message").write_bytes(message)

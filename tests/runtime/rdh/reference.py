@@ -1,4 +1,4 @@
-"""A slow reader that follows docs/format-reversible.md line by line, and shares no code with the runtime."""
+"""A slow reader that follows docs/formats/reversible.md line by line, and shares no code with the runtime."""
 
 import hashlib
 import struct

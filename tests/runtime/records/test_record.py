@@ -47,7 +47,7 @@ JSON = st.recursive(
 
 
 def test_the_golden_record_follows_the_specification(tmp_path):
-    """Uses docs/format-records.md and the fleet's key file alone."""
+    """Uses docs/formats/records.md and the fleet's key file alone."""
     FLEET.save(tmp_path / "key")
     carrier, root = (bytes.fromhex(json.loads((tmp_path / "key").read_text())[n]) for n in ("carrier", "tag"))
     line = json.loads((GOLDEN / "manifest-v2.jsonl").read_bytes())

@@ -1,4 +1,4 @@
-"""The keyed tile that carries the coded bits, defined in its DFT. Part of the format: see docs/format.md."""
+"""The keyed tile that carries the coded bits, defined in its DFT. Part of the format: see docs/formats/mark.md."""
 
 from __future__ import annotations
 

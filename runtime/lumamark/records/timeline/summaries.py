@@ -1,7 +1,7 @@
 """A frame's summary is its luma on a coarse grid. A run of them is packed by one three-dimensional DCT.
 
 The transform works on small blocks, so what moves spoils only its own. Each block states the largest error that was
-left in it, which no reader may take for an edit. docs/format-records.md specifies the bytes.
+left in it, which no reader may take for an edit. docs/formats/records.md specifies the bytes.
 """
 
 from __future__ import annotations
