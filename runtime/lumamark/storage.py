@@ -17,6 +17,7 @@ StrPath = str | os.PathLike[str]
 File = StrPath | int  # by name, or by an open descriptor such as STANDARD_INPUT
 
 STANDARD_INPUT = 0
+STREAM = "-"  # in place of a path
 _PIPE_READ_BYTES = 1 << 16
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from lumamark.errors import InputError, KeyFileError, TimestampError, needs_extra
+from lumamark.times import utc_text
 
 __all__ = ["TimestampAuthority", "TimestampError", "existed_by"]
 
@@ -70,7 +71,7 @@ class TimestampAuthority:
 
 def existed_by(response: bytes, message: bytes, roots: str) -> str:
     """Return the UTC time by which an authority under these `roots` saw a message, or raise TimestampError."""
-    return _checked(response, message, _certificates(roots)).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return utc_text(_checked(response, message, _certificates(roots)))
 
 
 def token_of(response: bytes) -> bytes:

@@ -1,8 +1,7 @@
-"""The options for C2PA manifests and for timestamps, and what is said of them."""
+"""The options for C2PA manifests and for timestamps."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -11,20 +10,10 @@ import click
 from lumamark.cli.options import together
 
 if TYPE_CHECKING:
-    from lumamark.provenance import Binding, Credentials, Trust
+    from lumamark.provenance import Credentials, Trust
     from lumamark.timestamps import TimestampAuthority
 
 _ORIGIN = ("c2pa_source", "c2pa_maker", "c2pa_model", "c2pa_version")
-_BINDINGS = {
-    "matches": "its binding matches the mark",
-    "differs": "its binding, {payload}, DOES NOT MATCH the pixels",
-    "none": "it binds no lumamark ID",
-}
-_STATES = {
-    "trusted": "signed by {signer}, whom you trust",
-    "valid": "signed in the name of {signer}, which is not checked",
-    "invalid": "INVALID ({problem})",
-}
 
 timestamp_url_option = click.option(
     "--timestamp-url", metavar="URL", help="An RFC 3161 authority to call. It needs --timestamp-trust."
@@ -105,18 +94,3 @@ def signer(given: Mapping[str, Any]) -> Credentials | None:
         origin=None if source_type is None else Origin(source_type, *names),
         timestamp_authority=authority(given["timestamp_url"], given["timestamp_trust"]),
     )
-
-
-def describe_binding(binding: Binding) -> str:
-    """What the signer says of the file is in quotes, so that it cannot pass for the verdict's own words."""
-    if binding.binding == "unread":
-        return f"{'INVALID and ' * binding.objects}not read: {binding.problem}"
-    parts = [_STATES[binding.state or "invalid"], _BINDINGS[binding.binding]]
-    parts = [part.format(**vars(binding)) for part in parts]
-    made = {"created as": binding.source_type, "by": binding.made_by, "at": binding.made_at}
-    if binding.source_type:
-        quoted = (f"{word} {json.dumps(text, ensure_ascii=False)}" for word, text in made.items() if text)
-        parts.append(" ".join(quoted))
-    if binding.existed_by:
-        parts.append(f"existed by {binding.existed_by}")
-    return "; ".join(parts)

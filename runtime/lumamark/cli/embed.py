@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lumamark.cli import credentials, options
-from lumamark.cli.output import EXIT_ERROR, printable, warn, write_standard_output
-from lumamark.cli.progress import STREAM, follow, read_standard_input, video_progress
+from lumamark.cli.output import EXIT_ERROR, printable, read_standard_input, warn, write_standard_output
+from lumamark.cli.progress import follow, video_progress
 from lumamark.errors import LumamarkError
 from lumamark.ids import parse_payload
 from lumamark.keys import Key
 from lumamark.records.fields import parse_fields
+from lumamark.storage import STREAM
 
 if TYPE_CHECKING:
     from lumamark.folders import Workers
@@ -116,10 +117,9 @@ def embed(keys: tuple[Key, ...], model: str, backend: str, strength: float, **gi
                 workers, Order(source, target, payload, given["format"], **settings), manifest, progress
             )
         count = (lambda: count_files(Path(source), STAMPABLE, Path(output))) if is_folder else None
-        if follow(outcomes, lambda outcome: _show(outcome, given["as_json"], output == STREAM), count)[
-            "failed"
-        ]:
-            sys.exit(EXIT_ERROR)
+        tally = follow(outcomes, lambda outcome: _show(outcome, given["as_json"], output == STREAM), count)
+    if tally["failed"]:
+        sys.exit(EXIT_ERROR)
 
 
 def _embed_one(

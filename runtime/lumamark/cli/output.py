@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import os
 import select
 import sys
@@ -11,8 +12,8 @@ from typing import Any, TextIO
 
 import click
 
-from lumamark.errors import FileError
-from lumamark.storage import is_input
+from lumamark.errors import FileError, InputError, LimitError
+from lumamark.storage import is_input, read_stream
 
 EXIT_NOT_FOUND = 1
 EXIT_ERROR = 2
@@ -23,9 +24,26 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
+def quoted(text: str) -> str:
+    """Quote a user's text, so that none of it can pass for a verdict's own words."""
+    return json.dumps(text, ensure_ascii=False)
+
+
 def warn(message: object) -> None:
     """Print one line on standard error."""
     click.echo(f"lumamark: {printable(message)}", err=True)
+
+
+def read_standard_input() -> bytes:
+    """Return the file that is piped in."""
+    from lumamark.media.images.formats import MAX_FILE_BYTES
+
+    if sys.stdin.isatty():
+        raise InputError("'-' reads a file from standard input, and that is a terminal")
+    data = read_stream(sys.stdin.buffer, MAX_FILE_BYTES)
+    if data is None:
+        raise LimitError(f"standard input: larger than the {MAX_FILE_BYTES:,} bytes allowed")
+    return data
 
 
 def write_standard_output(data: bytes | bytearray | memoryview) -> None:

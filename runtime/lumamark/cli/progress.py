@@ -1,4 +1,4 @@
-"""What `embed` and `verify` share: standard input, and the progress of a run over many files."""
+"""The progress of `embed` and `verify`, through a video or over many files."""
 
 from __future__ import annotations
 
@@ -9,26 +9,10 @@ from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from lumamark.cli.output import warn
-from lumamark.errors import InputError, LimitError
-from lumamark.storage import read_stream
 
 if TYPE_CHECKING:
     from lumamark.media.video.source import Progress
     from lumamark.pipeline.results import Outcome
-
-STREAM = "-"
-
-
-def read_standard_input() -> bytes:
-    """Return the file that is piped in."""
-    from lumamark.media.images.formats import MAX_FILE_BYTES
-
-    if sys.stdin.isatty():
-        raise InputError("'-' reads a file from standard input, and that is a terminal")
-    data = read_stream(sys.stdin.buffer, MAX_FILE_BYTES)
-    if data is None:
-        raise LimitError(f"standard input: larger than the {MAX_FILE_BYTES:,} bytes allowed")
-    return data
 
 
 @contextmanager

@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING
 import click
 
 from lumamark.cli import credentials, options
-from lumamark.cli.origins import describe_origin
 from lumamark.cli.output import EXIT_ERROR, EXIT_NOT_FOUND, printable, warn
+from lumamark.cli.verdicts import describe_record
 from lumamark.errors import FileError, InputError
 from lumamark.ids import parse_payload
 from lumamark.keys import Key
+from lumamark.times import time_of
 
 if TYPE_CHECKING:
     from lumamark.records.lines import Tally
-    from lumamark.records.lookup import Entry
+    from lumamark.records.listing import Entry
     from lumamark.records.registry import Registry
 
 _location = click.argument("location", metavar="REGISTRY")
@@ -125,8 +126,6 @@ def revoke(location: str, device: int, since: datetime | None, keys: tuple[Key, 
 
     Records that the registry received earlier stay good, so add the honest ones first.
     """
-    from lumamark.records.lookup import time_of
-
     fleet = _fleet_key(keys, "revokes a device")
     with _opened(location) as store:
         since_us = store.revoke(device, fleet, since)
@@ -200,8 +199,6 @@ def show(
 
     Each signature is checked. The exit status is 1 if an ID or a device has no record.
     """
-    from lumamark.records.lookup import time_of
-
     payload, found = _one_id(id_hex, payload_hex, text), False
     with _opened(location, timestamp_trust=timestamp_trust) as store:
         for entry, revoked in store.entries(keys, payload=payload, device=device):
@@ -240,7 +237,7 @@ def _as_json(entry: Entry, revoked: bool) -> str:
 def _in_words(entry: Entry, revoked: bool) -> str:
     listing = entry.listing("")
     parts = [
-        describe_origin(listing),
+        describe_record(listing),
         f"received {listing.received}",
         listing.path,
         "REVOKED" if revoked else None,
@@ -256,7 +253,7 @@ def _in_words(entry: Entry, revoked: bool) -> str:
 @click.option("--public/--private", default=True, help="Leave out paths and private fields, or keep them.")
 @click.option(
     "--key", hidden=True, multiple=True, expose_value=False
-)  # as its siblings take one; none is needed
+)  # not needed, but its siblings take one
 @options.force_option
 def export(location: str, output: str, public: bool, force: bool) -> None:
     """Copy the records, their times of receipt and the revocations: by default a snapshot for a kiosk."""

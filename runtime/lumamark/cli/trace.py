@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lumamark.cli import options
-from lumamark.cli.origins import describe_origin
-from lumamark.cli.output import EXIT_NOT_FOUND, printable
-from lumamark.cli.progress import STREAM, read_standard_input
+from lumamark.cli.output import EXIT_NOT_FOUND, printable, read_standard_input
 from lumamark.cli.repeating import repeating_words
+from lumamark.cli.verdicts import describe_record
 from lumamark.keys import Key
-from lumamark.storage import STANDARD_INPUT, check_target, write_file
+from lumamark.storage import STANDARD_INPUT, STREAM, check_target, write_file
 
 if TYPE_CHECKING:
     from lumamark.tracing.finding import Finding
@@ -78,7 +77,7 @@ def _describe(finding: Finding, original: Path) -> Iterator[str]:
         records = (
             "REVOKED"
             if record.status == "revoked"
-            else ", ".join(filter(None, [record.path, describe_origin(record)]))
+            else ", ".join(filter(None, [record.path, describe_record(record)]))
             for record in each.records
         )
         evidence = f"score {each.evidence.score:.1f}, chance at most {each.evidence.chance:.1e}"

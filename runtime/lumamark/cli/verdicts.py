@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lumamark.cli.credentials import describe_binding
-from lumamark.cli.origins import describe_origin
+from lumamark.cli.output import quoted
 from lumamark.records.timeline.wording import describe_change, describe_course, describe_time
 
 if TYPE_CHECKING:
     from lumamark.pipeline.results import Report
-    from lumamark.provenance import Listing
+    from lumamark.provenance import Binding, Listing
     from lumamark.records.timeline.verdict import Course
 
 _NAMED_PLACES = 3
@@ -23,6 +21,21 @@ _LISTINGS = {
     "unsure": "UNSURE whether this is a copy of {path}",
     "unlisted": "NOT LISTED: that ID has no record",
     "revoked": "REVOKED: that ID's device or record is no longer trusted",
+}
+_SIGNERS = {
+    "fleet": "signed by the fleet key",
+    "adopted": "unsigned, adopted by the fleet key",
+    None: "unsigned",
+}
+_BINDINGS = {
+    "matches": "its binding matches the mark",
+    "differs": "its binding, {payload}, DOES NOT MATCH the pixels",
+    "none": "it binds no lumamark ID",
+}
+_STATES = {
+    "trusted": "signed by {signer}, whom you trust",
+    "valid": "signed in the name of {signer}, which is not checked",
+    "invalid": "INVALID ({problem})",
 }
 
 
@@ -40,7 +53,7 @@ def describe(report: Report, with_place: bool, name_key: bool) -> Iterator[str]:
             details[:0] = [times] if mark["followed"] else [] if course else [f"found at {times}"]
         elif with_place and result.region:
             details.append(f"around {_middle(result.region)}")
-        text = f" {json.dumps(mark['text'], ensure_ascii=False)}" if mark["text"] else ""
+        text = f" {quoted(mark['text'])}" if mark["text"] else ""
         verdict = "" if each.listing is None else f"; {_describe_listing(each.listing)}"
         yield f"carries {mark['payload']}{text} ({', '.join(details)}){verdict}"
         if each.listing is not None and course:
@@ -48,11 +61,11 @@ def describe(report: Report, with_place: bool, name_key: bool) -> Iterator[str]:
         elif mark.get("followed") is False and not each.listing:
             yield "the rest of the video was not checked; --all follows the mark, and --manifest compares the frames"
         if each.recovered is not None:
-            yield f"C2PA manifest of the original, recovered from its record: {describe_binding(each.recovered)}"
+            yield f"C2PA manifest of the original, recovered from its record: {_describe_binding(each.recovered)}"
     if not report.results:
         yield "no mark found"
     if report.c2pa is not None:
-        yield f"C2PA manifest {describe_binding(report.c2pa)}"
+        yield f"C2PA manifest {_describe_binding(report.c2pa)}"
 
 
 def describe_search(explanation: dict[str, Any]) -> Iterator[str]:
@@ -67,6 +80,31 @@ def describe_search(explanation: dict[str, Any]) -> Iterator[str]:
         yield row(f"{number:>2} {stage['stage']}", evidence, stage["tag_checks"], f"{stage['ms']:.1f}", words)
     for advice in explanation["advice"]:
         yield f"{advice[0].upper()}{advice[1:]}."
+
+
+def describe_record(listing: Listing) -> str:
+    """Say who signed it, when, and with what fields."""
+    if device := listing.device:
+        parts = [f"device {device['number']}" + (f" {quoted(device['name'])}" if device["name"] else "")]
+    else:
+        parts = [_SIGNERS[listing.signer]]
+    parts += filter(
+        None, [listing.time, listing.existed_by and f"its record existed by {listing.existed_by}"]
+    )
+    return ", ".join([*parts, *(f"{name} {quoted(value)}" for name, value in sorted(listing.fields.items()))])
+
+
+def _describe_binding(binding: Binding) -> str:
+    if binding.binding == "unread":
+        return f"{'INVALID and ' * binding.objects}not read: {binding.problem}"
+    parts = [_STATES[binding.state or "invalid"], _BINDINGS[binding.binding]]
+    parts = [part.format(**vars(binding)) for part in parts]
+    made = {"created as": binding.source_type, "by": binding.made_by, "at": binding.made_at}
+    if binding.source_type:
+        parts.append(" ".join(f"{word} {quoted(text)}" for word, text in made.items() if text))
+    if binding.existed_by:
+        parts.append(f"existed by {binding.existed_by}")
+    return "; ".join(parts)
 
 
 def _changes(geometry: dict[str, Any]) -> Iterator[str]:
@@ -87,7 +125,7 @@ def _describe_listing(listing: Listing) -> str:
     words = _LISTINGS[listing.status].format(path=nameless if listing.path in (None, "-") else listing.path)
     if findings := ", ".join(_findings(listing)):
         words += f" ({findings})"
-    return f"{words}; {describe_origin(listing)}" if listing.device or listing.time else words
+    return f"{words}; {describe_record(listing)}" if listing.device or listing.time else words
 
 
 def _describe_video(edits: Sequence[Any], course: Course) -> Iterator[str]:

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lumamark.cli import credentials, options
-from lumamark.cli.output import EXIT_ERROR, EXIT_NOT_FOUND, printable
-from lumamark.cli.progress import STREAM, follow, read_standard_input, video_progress
+from lumamark.cli.output import EXIT_ERROR, EXIT_NOT_FOUND, printable, read_standard_input
+from lumamark.cli.progress import follow, video_progress
 from lumamark.cli.repeating import repeating_words
 from lumamark.cli.verdicts import describe, describe_search
 from lumamark.errors import LumamarkError, naming
 from lumamark.keys import Key
-from lumamark.storage import STANDARD_INPUT, check_target, write_file
+from lumamark.storage import STANDARD_INPUT, STREAM, check_target, write_file
 
 if TYPE_CHECKING:
     from lumamark.folders import Outcome, Workers

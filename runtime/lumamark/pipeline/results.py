@@ -15,8 +15,9 @@ from lumamark.provenance.binding import Binding, Trust, read_store
 if TYPE_CHECKING:
     from lumamark.keys import Key
     from lumamark.records.comparison.glimpse import Glimpse
-    from lumamark.records.credentials import KeptManifest
-    from lumamark.records.lookup import Listing, Store
+    from lumamark.records.kept_manifest import KeptManifest
+    from lumamark.records.listing import Listing
+    from lumamark.records.lookup import Store
     from lumamark.records.thumbnail import Thumbnail
     from lumamark.records.timeline.footage import Footage
     from lumamark.records.timeline.pieces import Timeline
@@ -73,9 +74,7 @@ class Report:
     marks: tuple[Mark, ...] = ()
     c2pa: Binding | None = None  # None if the file has no C2PA manifest
     trace: Trace = field(default_factory=Trace, repr=False, compare=False)
-    sha256: str | None = field(
-        default=None, repr=False, compare=False
-    )  # of the file, if records are to be asked
+    sha256: str | None = field(default=None, repr=False, compare=False)  # of the file, for its records
     trust: Trust | str | None = field(default=None, repr=False, compare=False)  # for a recovered manifest
 
     @property

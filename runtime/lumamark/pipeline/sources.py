@@ -10,11 +10,10 @@ from typing import cast
 from lumamark.errors import FileError
 from lumamark.media.images import formats
 from lumamark.media.video import containers
-from lumamark.storage import StrPath, note_input
+from lumamark.storage import STREAM, StrPath, note_input
 
 Source = bytes | Path
 
-STREAM = "-"  # in place of a path
 _HEAD_BYTES = 1024
 _PART_BYTES = 1 << 20
 

@@ -13,9 +13,9 @@ from lumamark.media.images import formats
 from lumamark.media.images.picture import C2PA_PART, MAX_PIXELS
 from lumamark.media.video import containers
 from lumamark.pipeline.results import Stamped
-from lumamark.pipeline.sources import STREAM, Source, format_of, is_video, load, name_of, sha256_of
+from lumamark.pipeline.sources import Source, format_of, is_video, load, name_of, sha256_of
 from lumamark.records.fields import check_fields
-from lumamark.storage import STANDARD_INPUT, StrPath, atomic_output, check_target, write_file
+from lumamark.storage import STANDARD_INPUT, STREAM, StrPath, atomic_output, check_target, write_file
 
 if TYPE_CHECKING:
     from lumamark.keys import Key

@@ -27,7 +27,7 @@ from lumamark.provenance.binding import (
     read_binding,
 )
 from lumamark.provenance.origin import Origin
-from lumamark.records.credentials import KeptManifest
+from lumamark.records.kept_manifest import KeptManifest
 from lumamark.storage import StrPath, atomic_output, read_file
 from lumamark.version import __version__
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from typing import Any
 
 from lumamark.errors import InputError
+from lumamark.times import utc_text
 
 _SOURCE_TYPE_BASE = "http://cv.iptc.org/newscodes/digitalsourcetype/"
 _CAPTURES = ("digitalCapture", "computationalCapture")
@@ -57,7 +57,7 @@ class Origin:
 
     def statements(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """Return the action `c2pa.created` as of now, and the assertions that go with it."""
-        now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+        now = utc_text()
         action: dict[str, Any] = {
             "action": "c2pa.created",
             "digitalSourceType": _SOURCE_TYPE_BASE + self.source_type,

@@ -6,7 +6,7 @@ import mmap
 import zlib
 from collections.abc import Iterator
 
-from lumamark.records.credentials import KeptManifest
+from lumamark.records.kept_manifest import KeptManifest
 
 HEADER_BYTES = 8  # of a box: its length and its type
 _LABEL_OFFSET = 33  # in a superbox: two headers, a UUID and a flag

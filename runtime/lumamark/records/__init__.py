@@ -2,7 +2,7 @@
 
 a stamper    thumbnail ─ record ─ appending            no database, no reader
 the stores   manifest, registry (database, revocation)
-a reader     lookup ─ shortlist ─ compare              the same for both stores
+a reader     lookup ─ shortlist ─ judging ─ compare    the same for both stores
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from lumamark import lazy
 
 if TYPE_CHECKING:
     from lumamark.records.database import RegistryError
-    from lumamark.records.lookup import Listing
+    from lumamark.records.listing import Listing
     from lumamark.records.manifest import Manifest
     from lumamark.records.record import Record
     from lumamark.records.registry import Registry
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 __all__ = ["Listing", "Manifest", "Record", "Registry", "RegistryError"]
 
 _HOMES = {
-    "Listing": "records.lookup",
+    "Listing": "records.listing",
     "Manifest": "records.manifest",
     "Record": "records.record",
     "Registry": "records.registry",

@@ -3,7 +3,7 @@
     place --> overlay --> recognise --> differences --> outlines
    (placing)  (overlay)                (differences)    (places)
 
-Both accusations need evidence, and so does `copy`. Whatever lacks it is `unsure`. docs/edits.md has the measurements.
+Both accusations need evidence, and so does `copy`. Whatever lacks it is `unsure`. docs/results/edits.md measures it.
 """
 
 from __future__ import annotations

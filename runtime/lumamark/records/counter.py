@@ -35,9 +35,8 @@ class Counter:
 
     def next_id(self) -> bytes:
         with self._lock:
-            if (
-                self._next == self._end or self._process != os.getpid()
-            ):  # a forked child has its parent's block
+            # A forked child has its parent's block.
+            if self._next == self._end or self._process != os.getpid():
                 self._reserve()
             self._next += 1
             return self._prefix + (self._next - 1).to_bytes(4, "big")

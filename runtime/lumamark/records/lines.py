@@ -13,13 +13,8 @@ Line = dict[str, Any]
 
 FORMAT = "lumamark-manifest"
 MAX_LINE_BYTES = 1 << 20
-DAMAGE = (
-    ValueError,
-    KeyError,
-    TypeError,
-    AttributeError,
-    RecursionError,
-)  # what JSON of a wrong shape raises
+# What JSON of a wrong shape raises.
+DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 _LINE_START = json.dumps({"format": FORMAT}).encode()[:-1]
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False, check_circular=False)

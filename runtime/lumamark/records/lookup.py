@@ -1,4 +1,4 @@
-"""What the records say of a mark. Manifests and registries only store lines; all judging is here.
+"""Finding the records of a mark, in the same way for manifests and registries, which only store lines.
 
 A store is not believed: each line's signature is checked as it is used.
 """
@@ -9,23 +9,20 @@ import logging
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Hashable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from datetime import datetime, timedelta, timezone
-from functools import cached_property, lru_cache, partial
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from lumamark.errors import InputError
 from lumamark.keys import Key, as_keys
 from lumamark.marking.format.payload import tag as tag_of
 from lumamark.marking.read.checks import Checker, check_tag
-from lumamark.records.comparison.verdict import Area
-from lumamark.records.credentials import MANIFEST_ID, KeptManifest, manifest_id_of
-from lumamark.records.fields import PUBLIC_FIELDS
+from lumamark.records.judging import Claim, judge_picture, judge_video, rank
+from lumamark.records.kept_manifest import MANIFEST_ID, KeptManifest, manifest_id_of
 from lumamark.records.lines import RecordError
+from lumamark.records.listing import Distrust, Entry, Listing
 from lumamark.records.record import Record, commitment, device_of
-from lumamark.records.thumbnail import Thumbnail
 from lumamark.records.timeline.footage import Footage
-from lumamark.records.timeline.verdict import Change, Course
 
 if TYPE_CHECKING:
     from lumamark.marking.result import Result
@@ -37,76 +34,10 @@ Self = TypeVar("Self", bound="Store")
 
 HASH_PREFIX_BYTES = 8  # of a SHA-256, enough for an index
 _SKETCHED_IDS = 4
-_UNSURE_RANK = 0.599  # as a similarity: above that of any picture that the copy is not
-_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-
-
-def time_of(microseconds: int) -> str:
-    """Write a Unix time as a record does."""
-    return (_UNIX_EPOCH + timedelta(microseconds=microseconds)).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def hash_prefix(sha256: str | None) -> bytes:
     return bytes.fromhex(sha256 or "")[:HASH_PREFIX_BYTES]
-
-
-@dataclass(frozen=True)
-class Listing:
-    """What the records say of a mark. It is true for a copy of the picture that got the ID."""
-
-    status: str  # "copy", "edited", "moved" (the ID is another picture's), "unsure", "unlisted" or "revoked"
-    path: str | None = None  # of the file that got the ID
-    similarity: float | None = None
-    device: dict[str, Any] | None = None  # the `number` and `name` of the device that signed
-    time: str | None = None  # by the stamper's clock
-    fields: dict[str, str] = field(default_factory=dict)
-    edits: tuple[Area | Change, ...] | None = None  # a picture's or a video's. None: they were not looked for
-    signer: str | None = None  # as `Record.signer`
-    received: str | None = None  # by the registry's clock
-    unclear: tuple[Area, ...] = ()  # these three as in `Comparison`
-    shown: Area | None = None
-    smallest_edit_px: int | None = None
-    timeline: Course | None = None  # how a video runs along its recording
-    c2pa_id: str | None = None  # of the C2PA manifest that the record keeps. Only a copy is told
-    existed_by: str | None = None  # the record, by the word of a trusted timestamp authority
-    thumbnail: Thumbnail | None = field(default=None, repr=False, compare=False, metadata={"exclude": True})
-
-    def __bool__(self) -> bool:
-        return self.status == "copy"
-
-    def public(self) -> Listing:
-        """Return what anyone may be told."""
-        fields = {name: value for name, value in self.fields.items() if name in PUBLIC_FIELDS}
-        return replace(self, path=None, fields=fields, thumbnail=None)
-
-    def record(self) -> dict[str, Any]:
-        """Return JSON values: all but the thumbnail."""
-        return {name: value for name, value in asdict(self).items() if name != "thumbnail"}
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A record that can be believed, as one store holds it."""
-
-    record: Record
-    received_us: int | None = None  # a manifest does not know
-    existed_by: str | None = None
-
-    def listing(self, status: str) -> Listing:
-        record, certificate = self.record, self.record.certificate
-        bare = Listing(
-            status,
-            device={"number": certificate.number, "name": certificate.name} if certificate else None,
-            signer=record.signer,
-            received=None if self.received_us is None else time_of(self.received_us),
-            existed_by=self.existed_by,
-        )
-        # A thief may have written the rest.
-        return (
-            bare
-            if status == "revoked"
-            else replace(bare, path=record.path, time=record.time, fields=record.fields)
-        )
 
 
 @dataclass(frozen=True)
@@ -117,33 +48,6 @@ class _Candidate:
     sketch: Sketch | None  # a video has none
     device: int | None
     received_us: int | None
-
-
-@dataclass(frozen=True)
-class Distrust:
-    """The revocations that bear on one ID."""
-
-    withdrawn: bool = False
-    device_since_us: int | None = None
-
-    def covers(self, device: int | None, received_us: int | None) -> bool:
-        """Judge a record by its `answerable_device` and its receipt."""
-        if device is None or self.device_since_us is None or received_us is None:
-            return self.withdrawn
-        return self.withdrawn or received_us >= self.device_since_us
-
-
-@dataclass(frozen=True)
-class _Claim:
-    """A decoded message, and the key that read it."""
-
-    key: Key
-    payload: bytes
-    tag: bytes
-
-    @cached_property
-    def commitment(self) -> bytes:
-        return commitment(self.key, self.payload, self.tag)
 
 
 @dataclass(frozen=True)
@@ -159,7 +63,7 @@ class _Checker:
     def __call__(self, key: Key, payload: bytes, tag: bytes) -> bool | None:
         if (passed := check_tag(key, payload, tag)) is not None or key.authority is None:
             return passed
-        return (self.store or self.opener())._vouches(_Claim(key, payload, tag))
+        return (self.store or self.opener())._vouches(Claim(key, payload, tag))
 
 
 class Store(ABC):
@@ -251,21 +155,22 @@ class Store(ABC):
         assert payload and tag
         fleet = [each for each in as_keys(key) if each.id == result.key_id]
         ablest = max(fleet, key=lambda each: (tag_of(payload, each) is not None, each.authority is not None))
-        claim, distrust = _Claim(ablest, payload, tag), self.distrust(ablest, payload)
+        claim, distrust = Claim(ablest, payload, tag), self.distrust(ablest, payload)
         found: list[Listing] = []
         for places in self._likeliest(claim, distrust, result, glimpse, sha256):
             for place, entry in self._entries(places, claim):
                 try:
                     if isinstance(glimpse, Footage):
-                        listing = self._judge_video(entry, claim, result, glimpse, sha256)
+                        pieces = partial(self._pieces, entry.record, ablest)
+                        listing = judge_video(entry, claim, result, glimpse, sha256, pieces)
                     else:
-                        listing = _judge(entry, claim, result, glimpse, sha256)
+                        listing = judge_picture(entry, claim, result, glimpse, sha256)
                 except InputError:
                     self._pass_over(
                         place, f"has a damaged {'thumbnail' if 'size' in entry.record.line else 'timeline'}"
                     )
                     continue
-                if distrust.covers(entry.record.answerable_device, entry.received_us):
+                if entry.is_revoked(distrust):
                     listing = replace(entry.listing("revoked"), similarity=listing.similarity)
                 found.append(
                     replace(listing, c2pa_id=manifest_id_of(entry.record.line)) if listing else listing
@@ -273,7 +178,7 @@ class Store(ABC):
             if any(found):
                 break
         if found:
-            return max(found, key=_rank)
+            return max(found, key=rank)
         if distrust.withdrawn:
             return Listing("revoked")
         if distrust.device_since_us is not None:
@@ -293,50 +198,23 @@ class Store(ABC):
                 record, found = entry.record, manifest_id_of(entry.record.line)
                 if not found or name not in (None, found) or payload not in (None, record.payload):
                     continue
-                if not self.distrust(fleet, record.payload).covers(
-                    record.answerable_device, entry.received_us
-                ):
+                if not entry.is_revoked(self.distrust(fleet, record.payload)):
                     try:
                         yield KeptManifest.of(record.line)
                     except RecordError as error:
                         self._pass_over(place, str(error))
 
-    def _judge_video(
-        self, entry: Entry, claim: _Claim, result: Result, footage: Footage, sha256: str | None
-    ) -> Listing:
-        """Lay a copy along each of a record's timelines, one for each track, and keep the best."""
-        from lumamark.records.timeline.chain import Link, load
-        from lumamark.records.timeline.judging import judge
-
-        line, listings = entry.record.line, []
-        fetch = partial(self._pieces, entry.record, claim.key)
-        for each in line.get("timelines", ()):
-            link, shape, grid = (
-                Link(each["name"], claim.tag, claim.payload),
-                each["size"][::-1],
-                each["grid"][::-1],
-            )
-            if recorded := load(link, claim.key, tuple(shape), tuple(grid), fetch, footage.length_s):
-                judgement = judge(footage, recorded, result, line.get("start_ms"))
-                listings.append(replace(entry.listing(judgement.status), **vars(judgement)))
-        best = max(listings, key=_rank, default=entry.listing("unsure"))
-        if sha256 and sha256 == line.get("sha256"):  # the very file, whatever pieces are missing
-            return replace(best, status="copy", similarity=1.0, edits=())
-        return best
-
     def _pieces(self, record: Record, key: Key, link: Link) -> Iterator[Record]:
         """Yield the pieces of a timeline that the signer of a video's record signed too, while it was trusted."""
-        claim, distrust = _Claim(key, link.payload, link.tag), self.distrust(key, link.payload)
+        claim, distrust = Claim(key, link.payload, link.tag), self.distrust(key, link.payload)
         places = self._places(link.payload, commitment(key, link.payload, link.tag, link.name))
         for _, entry in self._entries(places, claim, link.name):
             piece = entry.record
-            if (piece.signer, piece.certificate) == (
-                record.signer,
-                record.certificate,
-            ) and not distrust.covers(piece.answerable_device, entry.received_us):
+            same_signer = (piece.signer, piece.certificate) == (record.signer, record.certificate)
+            if same_signer and not entry.is_revoked(distrust):
                 yield piece
 
-    def _vouches(self, claim: _Claim) -> bool:
+    def _vouches(self, claim: Claim) -> bool:
         first = self._places(claim.payload, claim.commitment, limit=1)
         return bool(first) and (
             any(self._entries(first, claim))
@@ -345,7 +223,7 @@ class Store(ABC):
 
     def _likeliest(
         self,
-        claim: _Claim,
+        claim: Claim,
         distrust: Distrust,
         result: Result,
         glimpse: Glimpse | Footage | None,
@@ -373,13 +251,11 @@ class Store(ABC):
                     yield from ([pictures[index].place] for index in matches(sketches, glimpse, result))
             yield [each.place for each in group if not (each.sketch and glimpse)][:1]
 
-    def _candidates(self, claim: _Claim) -> list[_Candidate]:
+    def _candidates(self, claim: Claim) -> list[_Candidate]:
         from lumamark.records.shortlist import Sketch
 
-        places, name = (
-            self._places(claim.payload, claim.commitment),
-            claim.commitment + claim.key.kind.encode(),
-        )
+        places = self._places(claim.payload, claim.commitment)
+        name = claim.commitment + claim.key.kind.encode()
         with self._sketching:
             earlier = self._sketched.pop(name, {})
             known = {place: earlier.get(place) for place in places}
@@ -396,7 +272,7 @@ class Store(ABC):
         return [each for each in known.values() if each]
 
     def _entries(
-        self, places: Sequence[Hashable], claim: _Claim, timeline: str | None = None
+        self, places: Sequence[Hashable], claim: Claim, timeline: str | None = None
     ) -> Iterator[tuple[Hashable, Entry]]:
         """Yield the valid records, or a timeline's pieces, that vouch for this ID and tag whatever an index says."""
         for place, entry in self._valid(places, claim.key):
@@ -417,31 +293,6 @@ class Store(ABC):
         if (problem := f"{self._describe(place)} {cause}") not in self._told:
             self._told.add(problem)
             self._on_problem(problem)
-
-
-def _judge(
-    entry: Entry,
-    claim: _Claim,
-    result: Result,
-    glimpse: Glimpse | None,
-    sha256: str | None,
-) -> Listing:
-    from lumamark.records.compare import compare
-
-    record = entry.record
-    is_the_file = sha256 and sha256 == record.line.get("sha256")
-    if glimpse and (thumbnail := record.thumbnail(claim.key, claim.tag)):
-        comparison = compare(thumbnail, glimpse, result)
-        if is_the_file:  # whatever a low quality did to it
-            comparison = replace(comparison, status="copy", edits=(), unclear=())
-        return replace(entry.listing(comparison.status), **vars(comparison), thumbnail=thumbnail)
-    return replace(entry.listing("copy"), similarity=1.0) if is_the_file else entry.listing("unsure")
-
-
-def _rank(listing: Listing) -> tuple[bool, float]:
-    """A trusted copy comes first, and then the likest picture."""
-    similarity = _UNSURE_RANK if listing.similarity is None else listing.similarity
-    return bool(listing), max(similarity, _UNSURE_RANK) if listing.shown or listing.edits else similarity
 
 
 @lru_cache(maxsize=2)

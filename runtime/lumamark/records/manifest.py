@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 from lumamark.errors import FileError, InputError
 from lumamark.keys import Key
 from lumamark.records.appending import HEAD_BYTES, append, using
-from lumamark.records.credentials import manifest_id_of
+from lumamark.records.kept_manifest import manifest_id_of
 from lumamark.records.lines import (
     DAMAGE,
     Line,
@@ -25,9 +25,10 @@ from lumamark.records.lines import (
     parse_line,
     read_lines,
 )
-from lumamark.records.lookup import Entry, Store, hash_prefix
+from lumamark.records.listing import Entry
+from lumamark.records.lookup import Store, hash_prefix
 from lumamark.records.record import Record, is_unsigned
-from lumamark.storage import StrPath, note_input
+from lumamark.storage import STREAM, StrPath, note_input
 
 Place = tuple[int, int, int, int, int]  # file, its generation, the line's number, offset and length
 
@@ -94,8 +95,8 @@ class Manifest(Store):
 
     def name_of(self, path: StrPath) -> str:
         """Name a file from the manifest's folder, so that the two can move together."""
-        if path == "-":
-            return "-"
+        if path == STREAM:
+            return STREAM
         place = Path(os.path.realpath(Path(path).parent), Path(path).name)
         return Path(os.path.relpath(place, os.path.realpath(self.path.parent))).as_posix()
 

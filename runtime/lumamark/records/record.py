@@ -16,11 +16,9 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
-import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -29,31 +27,18 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from lumamark.errors import InputError
 from lumamark.keys import DEVICE_BYTES, Certificate, Key
-from lumamark.marking.format.payload import MAX_PAYLOAD_BYTES, check_payload
+from lumamark.marking.format.payload import check_payload
 from lumamark.marking.format.payload import tag as tag_of
-from lumamark.marking.inputs import MAX_ASPECT_RATIO, MIN_EMBED_SIDE
-from lumamark.records.credentials import KeptManifest, manifest_id_of
 from lumamark.records.fields import PUBLIC_FIELDS, check_fields
+from lumamark.records.kept_manifest import KeptManifest
 from lumamark.records.lines import DAMAGE, FORMAT, Line, RecordError, canonical
-from lumamark.records.thumbnail import MAX_PIXELS, Thumbnail
+from lumamark.records.members import NONCE_BYTES, PRIVATE, is_well_formed, private_part
+from lumamark.records.thumbnail import Thumbnail
 from lumamark.signing import PublicKey
-
-PRIVATE = ("path", "source", "source_sha256", "private_fields", "salt", "c2pa_with_parents")
+from lumamark.times import utc_text
 
 DOMAIN = b"lumamark/record/2\0"
-_SHA256 = re.compile("[0-9a-f]{64}")
-_PATTERNS = {
-    "id": re.compile(f"(?:[0-9a-f]{{2}}){{1,{MAX_PAYLOAD_BYTES}}}"),
-    "key_id": re.compile("[0-9a-f]{8}"),
-    "time": re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", re.ASCII),
-    "commitment": re.compile("[0-9a-f]{32}"),
-}
-_TIMELINE_NAME = re.compile("[0-9a-f]{16}")
-_MAX_SIDE = 1 << 31
-_MAX_CELLS = 4096  # of a frame's summary
-_MAX_START_MS = 1 << 47  # in the year 6429
-_NONCE_BYTES = 12
-_RANDOM_BYTES = _NONCE_BYTES + 16  # and the salt
+_RANDOM_BYTES = NONCE_BYTES + 16  # and the salt
 
 
 def commitment(key: Key, payload: bytes, tag: bytes, timeline: str | None = None) -> bytes:
@@ -98,7 +83,7 @@ class Record:
         """
         payload = check_payload(payload, key)
         facts = {
-            "time": _now(),
+            "time": utc_text(),
             "path": path,
             "source": source,
             "source_sha256": source_sha256,
@@ -113,12 +98,12 @@ class Record:
     @classmethod
     def sign_piece(cls, key: Key, payload: bytes, facts: Line, data: bytes) -> Record:
         """Seal and sign a piece of a timeline. `facts` say which piece it is."""
-        tag, nonce = tag_of(payload, key), secrets.token_bytes(_NONCE_BYTES)
+        tag, nonce = tag_of(payload, key), secrets.token_bytes(NONCE_BYTES)
         assert tag is not None
         sealed = _cipher(key, payload, tag, "piece").encrypt(nonce, data, None)
         line = {
             **_opening(key, payload),
-            "time": _now(),
+            "time": utc_text(),
             "commitment": commitment(key, payload, tag, facts["timeline"]).hex(),
             "nonce": nonce.hex(),
             "piece": {**facts, "data": base64.b64encode(sealed).decode()},
@@ -252,24 +237,12 @@ class Record:
 
     @classmethod
     def _shaped(cls, line: Line, key: Key) -> Record:
-        """Check every member's type, since a stolen device can sign anything."""
+        """Check all but the signature."""
         record = cls(line)
         try:
-            private = {name: line[name] for name in PRIVATE if name in line}
-            well_formed = (
-                all(pattern.fullmatch(line[name]) for name, pattern in _PATTERNS.items())
-                and all(
-                    line.get(name) is None or _SHA256.fullmatch(line[name])
-                    for name in ("sha256", "source_sha256")
-                )
-                and all(isinstance(line.get(name), str | None) for name in ("path", "source"))
-                and ("thumbnail" not in line or _has_sound_thumbnail(line))
-                and ("timelines" not in line or _has_sound_timelines(line))
-                and (_is_sound_piece(line) if "piece" in line else _has_sound_fields(line))
-            )
-            whole = not private or hashlib.sha256(canonical(private)).hexdigest() == line["private_sha256"]
-            _ = bytes.fromhex(line.get("signature", "")), record.certificate, record.digest  # each may raise
-            manifest_id_of(line)
+            well_formed = is_well_formed(line)
+            whole = not private_part(line) or _private_hash(line) == line["private_sha256"]
+            _ = record.certificate, record.digest  # each may raise
         except DAMAGE:
             well_formed = False
         if not well_formed:
@@ -279,64 +252,6 @@ class Record:
         if not whole:
             raise RecordError("has private members that were altered")
         return record
-
-
-def _has_sound_fields(line: Line) -> bool:
-    return (
-        _SHA256.fullmatch(line["private_sha256"]) is not None
-        and check_fields(line["fields"]) == line["fields"]
-        and check_fields(line.get("private_fields")) == line.get("private_fields", {})
-        and line["fields"].keys() <= PUBLIC_FIELDS
-        and not line.get("private_fields", {}).keys() & PUBLIC_FIELDS
-    )
-
-
-def _is_sound_piece(line: Line) -> bool:
-    piece = line["piece"]
-    return (
-        _TIMELINE_NAME.fullmatch(piece["timeline"]) is not None
-        and (type(piece["number"]), type(piece["last"])) == (int, bool)
-        and piece["number"] >= 0
-        and isinstance(piece["previous"], str | None)
-        and not line.keys() & {"fields", "thumbnail", "timelines", *PRIVATE}
-    )
-
-
-def _has_sound_timelines(line: Line) -> bool:
-    start_ms = line.get("start_ms", 0)
-    return (
-        type(start_ms) is int
-        and 0 <= start_ms < _MAX_START_MS
-        and isinstance(line["timelines"], list)
-        and all(
-            _TIMELINE_NAME.fullmatch(each["name"])
-            and _are_sound_sizes(each["size"], each["grid"], _MAX_CELLS)
-            and min(each["grid"]) > 1
-            for each in line["timelines"]
-        )
-    )
-
-
-def _has_sound_thumbnail(line: Line) -> bool:
-    thumbnail = line["thumbnail"]
-    return (
-        _are_sound_sizes(line["size"], thumbnail["size"], MAX_PIXELS)
-        and thumbnail["format"] in ("webp", "fingerprint")
-        and isinstance(thumbnail["data"], str)
-        and len(bytes.fromhex(line["nonce"])) == _NONCE_BYTES
-    )
-
-
-def _are_sound_sizes(size: Any, small: Any, max_area: int) -> bool:
-    """Sizes that no stamped picture has could make a thumbnail match any copy."""
-    (width, height), (columns, rows) = size, small
-    return (
-        all(type(side) is int and side > 0 for side in (width, height, columns, rows))
-        and min(width, height) >= MIN_EMBED_SIDE
-        and max(width, height) <= min(MAX_ASPECT_RATIO * min(width, height), _MAX_SIDE)
-        and abs(columns * height - rows * width) <= (width + height) / 2  # one shape, but for rounding
-        and columns * rows <= max_area
-    )
 
 
 def is_unsigned(line: Line) -> bool:
@@ -351,8 +266,8 @@ def _certifies(authority: PublicKey, certificate: Certificate) -> bool:
     return authority.verifies(certificate.signature, certificate.message)
 
 
-def _now() -> str:
-    return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+def _private_hash(line: Line) -> str:
+    return hashlib.sha256(canonical(private_part(line))).hexdigest()
 
 
 def _opening(key: Key, payload: bytes) -> Line:
@@ -362,7 +277,7 @@ def _opening(key: Key, payload: bytes) -> Line:
 def _compose(
     key: Key, payload: bytes, thumbnail: Thumbnail | None, fields: dict[str, str], facts: Line, random: bytes
 ) -> Line:
-    tag, nonce, salt = tag_of(payload, key), random[:_NONCE_BYTES], random[_NONCE_BYTES:]
+    tag, nonce, salt = tag_of(payload, key), random[:NONCE_BYTES], random[NONCE_BYTES:]
     if tag is None:
         raise RecordError("is unsigned, and has another device's ID")
     line: dict[str, Any] = {
@@ -372,9 +287,7 @@ def _compose(
         "private_fields": {name: value for name, value in fields.items() if name not in PUBLIC_FIELDS},
         "salt": salt.hex(),
     }
-    line["private_sha256"] = hashlib.sha256(
-        canonical({name: line[name] for name in PRIVATE if name in line})
-    ).hexdigest()
+    line["private_sha256"] = _private_hash(line)
     line["commitment"] = commitment(key, payload, tag).hex()
     if thumbnail is None:
         return line

@@ -17,7 +17,8 @@ from lumamark.records.batches import Batches, copy_batches, timestamp_new_record
 from lumamark.records.database import Row, is_url, open_database
 from lumamark.records.intake import Intake, insert
 from lumamark.records.lines import RecordError, Tally
-from lumamark.records.lookup import Distrust, Entry, Store
+from lumamark.records.listing import Distrust, Entry
+from lumamark.records.lookup import Store
 from lumamark.records.record import Record, device_of
 from lumamark.records.revocation import INSERT_REVOCATION, revoked_since_us, signed_revocation, subject_of
 from lumamark.records.rows import COLUMNS, HAS_KEY, INSERT, INSERT_C2PA, KEY, c2pa_rows, joined
@@ -129,11 +130,8 @@ class Registry(Store):
             try:
                 line = joined(public, private)
                 if "piece" not in line and (fleet := fleets.get(str(line.get("key_id")))):
-                    record = Record.checked(line, fleet)
-                    revoked = self.distrust(fleet, record.payload).covers(
-                        record.answerable_device, received_us
-                    )
-                    yield self._entry(record, received_us), revoked
+                    entry = self._entry(Record.checked(line, fleet), received_us)
+                    yield entry, entry.is_revoked(self.distrust(fleet, entry.record.payload))
             except RecordError as error:
                 self._pass_over((received_us, *row_key), str(error))
 

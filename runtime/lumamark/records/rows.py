@@ -6,11 +6,12 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 
-from lumamark.records.credentials import manifest_id_of
 from lumamark.records.database import Row
+from lumamark.records.kept_manifest import manifest_id_of
 from lumamark.records.lines import DAMAGE, Line, RecordError, canonical, parse_line
 from lumamark.records.lookup import hash_prefix
-from lumamark.records.record import PRIVATE, Record
+from lumamark.records.members import private_part
+from lumamark.records.record import Record
 
 KEY = "id, commitment, output, digest"
 HAS_KEY = f"({KEY}) = (?, ?, ?, ?)"
@@ -27,7 +28,7 @@ def key_of(record: Record) -> Row:
 def rest_of(record: Record) -> Row:
     """Return the columns after `received_us`."""
     line = record.line
-    private = {name: line[name] for name in PRIVATE if name in line}
+    private = private_part(line)
     return (
         record.certificate and record.certificate.number,
         hash_prefix(line.get("source_sha256")) or None,

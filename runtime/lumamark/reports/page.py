@@ -9,7 +9,6 @@ import shlex
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from typing import Any
 
 import jinja2
@@ -18,21 +17,13 @@ from markupsafe import Markup
 from PIL import Image
 
 from lumamark.media.images.picture import to_8_bits
+from lumamark.times import utc_text
 from lumamark.version import __version__
 
 _SHOWN_PIXELS = 1200 * 900
 _QUALITY = 88
-_DIRECTIONS = {
-    "LRE",
-    "RLE",
-    "LRO",
-    "RLO",
-    "PDF",
-    "LRI",
-    "RLI",
-    "FSI",
-    "PDI",
-}  # they reorder the text around them
+# Unicode's classes of the characters that reorder the text around them.
+_DIRECTIONS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
 @dataclass(frozen=True)
@@ -74,7 +65,7 @@ def render(template: str, *, name: str, sha256: str, command: Sequence[str] = ()
         sha256=sha256,
         command=" ".join(map(_quoted, command)),
         version=__version__,
-        now=datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        now=utc_text(),
         **values,
     )
     return page.encode()

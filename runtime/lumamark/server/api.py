@@ -19,7 +19,6 @@ from lumamark.errors import InputError, LumamarkError
 from lumamark.ids import parse_payload
 from lumamark.pipeline.pool import CrashError, Pool
 from lumamark.pipeline.results import Outcome, Report
-from lumamark.pipeline.sources import STREAM
 from lumamark.pipeline.stamping import Order
 from lumamark.records.fields import parse_fields
 from lumamark.records.lines import StoreError
@@ -31,6 +30,7 @@ from lumamark.server.refusals import Refusal, client_left, overloaded
 from lumamark.server.settings import Settings
 from lumamark.server.signing import credentials_for, signing
 from lumamark.server.uploads import Upload, Uploads
+from lumamark.storage import STREAM
 from lumamark.version import __version__
 
 if TYPE_CHECKING:

@@ -41,9 +41,8 @@ def _most_connections() -> int:
 class Connection(HttpToolsProtocol):
     """uvicorn's own timer starts only after an answer, and any byte stops it. This one needs a whole head."""
 
-    _framing_bytes = (
-        0  # since the parser last gave a head or some body: headers, trailers or chunk extensions
-    )
+    # Since the parser last gave a head or some body: headers, trailers or chunk extensions.
+    _framing_bytes = 0
     _timer: asyncio.TimerHandle
 
     def connection_made(self, transport: Any) -> None:

@@ -16,12 +16,12 @@ from lumamark.errors import InputError, KeyFileError, LumamarkError
 from lumamark.keys import keys_in_environment
 from lumamark.marking.marker import Marker
 from lumamark.pipeline.results import Outcome
-from lumamark.pipeline.sources import STREAM
 from lumamark.pipeline.stamping import Order
 from lumamark.pipeline.verifying import verify_bytes
 from lumamark.pipeline.warming import warm
 from lumamark.records.lines import StoreError
 from lumamark.records.opening import open_store
+from lumamark.storage import STREAM
 
 Arrays = dict[str, np.ndarray]
 

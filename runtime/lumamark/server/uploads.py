@@ -16,6 +16,7 @@ from starlette.requests import ClientDisconnect, Request
 from lumamark.errors import FileError
 from lumamark.pipeline.sources import is_video
 from lumamark.server.refusals import Refusal, client_left, overloaded
+from lumamark.storage import STREAM
 
 _LARGEST_BODIES_HELD = 4
 _MAX_FORM_PARTS = 16
@@ -27,7 +28,7 @@ _STALLED_S = 2
 class Upload:
     """A picture file. As on the command line, one without a name is called "-"."""
 
-    name: str = "-"
+    name: str = STREAM
     data: bytes = field(default=b"", repr=False)
     received_bytes: int = 0
     stepped_s: float = field(default_factory=time.monotonic)  # when it last grew by a whole step
@@ -137,6 +138,6 @@ async def _form_file(headers: Headers, chunks: AsyncGenerator[bytes, None]) -> t
             files.append(part)
         if len(files) != 1:
             raise Refusal(f"a form must hold one file, and this one holds {len(files)}")
-        return files[0].filename or "-", await files[0].read()
+        return files[0].filename or STREAM, await files[0].read()
     finally:
         await form.close()

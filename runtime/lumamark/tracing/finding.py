@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lumamark.records.lookup import Listing
+from lumamark.records.listing import Listing
 from lumamark.tracing.suspects import Evidence
 
 _OF_A_RECORD = ("status", "path", "device", "time", "fields", "signer", "received")
@@ -44,7 +44,7 @@ class Exhibit:
     pixels: np.ndarray = field(repr=False)  # upright, and perhaps reduced
     size: tuple[int, int]  # (width, height), as a viewer shows it
     shared: list[list[float]] | None = (
-        None  # the corners of the part that both show, as (x, y) from the top left edge
+        None  # (x, y) corners of the part that both show, from the top left edge
     )
     page: int | None = None
 

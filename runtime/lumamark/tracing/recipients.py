@@ -10,12 +10,12 @@ from lumamark.errors import InputError, LimitError
 from lumamark.keys import Key
 from lumamark.pixels.luma import Luma
 from lumamark.records.fingerprint import cells_of
-from lumamark.records.lookup import Entry, Listing, Store, hash_prefix
+from lumamark.records.listing import Entry, Listing
+from lumamark.records.lookup import Store, hash_prefix
 from lumamark.records.shortlist import cells_in
 
-MAX_RECORDS = (
-    100_000  # of one original. With many more, even a perfect fit of a 40-bit tag would prove too little
-)
+# Of one original. With many more, even a perfect fit of a 40-bit tag would prove too little.
+MAX_RECORDS = 100_000
 MAX_SOURCES = 10_000  # among which a photo that was saved again is looked for
 
 _SAME_PHOTO = 0.8  # a cosine of cells; version 1 lines round theirs, and reach about 0.9
@@ -63,8 +63,5 @@ def listings_of(store: Store, key: Key, entries: Sequence[Entry], payload: bytes
     distrust = store.distrust(key, payload)
     own = {entry.record.digest: entry for entry in entries if entry.record.payload == payload}
     return tuple(
-        entry.listing(
-            "revoked" if distrust.covers(entry.record.answerable_device, entry.received_us) else "listed"
-        )
-        for entry in own.values()
+        entry.listing("revoked" if entry.is_revoked(distrust) else "listed") for entry in own.values()
     )

@@ -18,7 +18,7 @@ from lumamark.errors import InputError, TimestampError
 from lumamark.files import embed_file, verify_bytes, verify_file
 from lumamark.provenance import Credentials, Origin, Trust
 from lumamark.records import Manifest, Record, Registry, batches
-from lumamark.records.credentials import KeptManifest
+from lumamark.records.kept_manifest import KeptManifest
 from lumamark.timestamps import TimestampAuthority
 from tests.runtime.files.samples import KEY, photo, saved
 from tests.runtime.provenance.authority import running_authority

@@ -21,7 +21,7 @@ from lumamark.pixels.luma import Luma
 from lumamark.records import Manifest, Record, Registry
 from lumamark.records.fields import parse_fields
 from lumamark.records.lines import RecordError, parse_line
-from lumamark.records.record import PRIVATE
+from lumamark.records.members import PRIVATE
 from lumamark.records.thumbnail import Thumbnail
 from tests.runtime.files.samples import photo
 from tests.runtime.records.fleet import (

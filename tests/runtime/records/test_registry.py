@@ -15,7 +15,7 @@ import pytest
 from lumamark import Key, LumamarkError
 from lumamark.pixels.luma import Luma
 from lumamark.records import Record, Registry, RegistryError, intake
-from lumamark.records.record import PRIVATE
+from lumamark.records.members import PRIVATE
 from lumamark.records.thumbnail import Thumbnail
 from lumamark_calibration import attacks
 from tests.runtime.files.samples import PAYLOAD, photo, with_moved_mark
