@@ -38,7 +38,8 @@ BT_601 = 6  # FFmpeg's number for the matrix that it converts RGB with
 
 def captured(source: av.VideoStream, seconds: float) -> Iterator[av.VideoFrame]:
     """Yield frames of one size as the encoder takes them, timed from the first."""
-    first_pts, width, height = None, source.width // 2 * 2, source.height // 2 * 2
+    first_pts, decoder = None, source.codec_context
+    width, height = decoder.width // 2 * 2, decoder.height // 2 * 2
     for number, raw in enumerate(source.container.decode(source)):
         frame = raw.reformat(width, height, "yuv420p", dst_color_range="MPEG")
         if raw.format.is_rgb:

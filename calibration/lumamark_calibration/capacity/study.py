@@ -71,7 +71,8 @@ def study(
 ) -> list[Finding]:
     """Measure a named attack, or the path of a processed copy. `watch` wraps the frames, given their number."""
     with open_source(video) as source:
-        frame_rate, size = source.frame_rate, settings.size or (source.stream.width, source.stream.height)
+        decoder = source.stream.codec_context
+        frame_rate, size = source.frame_rate, settings.size or (decoder.width, decoder.height)
         frames = _rgb_frames(source, size)
         pairs = (
             _beside_copy(frames, attack, size)

@@ -21,6 +21,8 @@ from PIL import Image
 
 from lumamark.errors import FileError, InputError
 from lumamark.media.video import containers
+from lumamark.media.video.planes import luma_plane
+from lumamark.media.video.pyav import container_crop
 from lumamark.media.video.source import open_source
 from lumamark.media.video.transcoding import transcode
 from lumamark.video import Encoding
@@ -259,8 +261,11 @@ def test_joined_recordings_are_read_and_not_called_damaged(tmp_path, parts):
         assert len(list(video.frames())) == 20
     with pytest.raises(InputError, match="two recordings are joined"):
         copy(joined, tmp_path / "a.ts")
-    with pytest.raises(FileError, match="damaged"):
-        copy(joined[: 188 * 10] + joined[188 * 12 : len(joined) // 2], tmp_path / "a.ts")
+    damaged = joined[: 188 * 10] + joined[188 * 12 : len(joined) // 2]
+    for threads in (1, 2):  # one fails on the first frame, and two hide its fault in a flag
+        with pytest.raises(FileError, match="damaged"), open_source(damaged) as video:
+            video.stream.codec_context.thread_count = threads
+            list(video.frames())
 
 
 def test_sound_that_was_cut_out_stays_out(tmp_path, parts):
@@ -271,20 +276,44 @@ def test_sound_that_was_cut_out_stays_out(tmp_path, parts):
     assert 400 <= len(heard) < 550
 
 
-def test_a_profile_a_crop_and_a_camcorders_data_are_kept(tmp_path, parts):
-    camcorder = "h264_metadata=sei_user_data=17ee8c60-f84d-11d9-8cd6-0800200c9a66+MDPM"
-    ffmpeg("-i", parts["photo"], *X264.split(), "-bsf:v", camcorder, tmp_path / "a.mov")
-    crop = b"clap" + struct.pack(">8i", 160, 1, 120, 1, 0, 1, 0, 1)
-    boxes = b"".join(struct.pack(">I", 4 + len(box)) + box for box in (b"colrprof" + ICC, crop))
-    data = bytearray((tmp_path / "a.mov").read_bytes())
+def with_boxes(path, *contents):
+    """Return a MOV of H.264 with more boxes in its sample entry."""
+    boxes = b"".join(struct.pack(">I", 4 + len(box)) + box for box in contents)
+    data = bytearray(path.read_bytes())
     for parent in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1"):
         (size,) = struct.unpack_from(">I", data, start := data.rindex(parent) - 4)
         struct.pack_into(">I", data, start, size + len(boxes))
     data[data.rindex(b"avcC") - 4 : 0] = boxes
-    assert copy(bytes(data), tmp_path / "b.mov") == []
+    return bytes(data)
+
+
+def test_a_profile_a_crop_and_a_camcorders_data_are_kept(tmp_path, parts):
+    camcorder = "h264_metadata=sei_user_data=17ee8c60-f84d-11d9-8cd6-0800200c9a66+MDPM"
+    ffmpeg("-i", parts["photo"], *X264.split(), "-bsf:v", camcorder, tmp_path / "a.mov")
+    crop = b"clap" + struct.pack(">8i", 160, 1, 120, 1, 0, 1, 0, 1)
+    data = with_boxes(tmp_path / "a.mov", b"colrprof" + ICC, crop)
+    assert copy(data, tmp_path / "b.mov") == []
     assert all(part in (tmp_path / "b.mov").read_bytes() for part in (ICC, b"clap", b"MDPM"))
     with pytest.raises(InputError, match="colour profile would be lost"):
-        copy(bytes(data), tmp_path / "b.mkv")
+        copy(data, tmp_path / "b.mkv")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec", "is_cut"),
+    [(".mov", None, False), (".mp4", None, False), (".mkv", None, False), (".ts", None, True), (".mp4", "hevc", True), (".webm", None, True)],
+)  # fmt: skip
+def test_edges_that_a_container_hides_stay_hidden(tmp_path, parts, suffix, codec, is_cut):
+    ffmpeg("-loop", 1, "-t", 0.12, "-i", parts["photo"], *X264.split(), tmp_path / "a.mov")
+    source = with_boxes(tmp_path / "a.mov", b"clap" + struct.pack(">8i", 160, 1, 120, 1, 6, 1, -2, 1))
+    copy(source, tmp_path / "a.mkv")
+    for origin in (source, tmp_path / "a.mkv"):
+        notes = copy(origin, target := tmp_path / f"b{suffix}", codec=codec)
+        assert any("edges" in note for note in notes) == is_cut
+        with open_source(target) as video, open_source(source) as original:
+            top, bottom, left, right = container_crop(video.stream)
+            for frame, whole in zip(video.frames(), original.frames(), strict=True):
+                shown = luma_plane(frame)[top : frame.height - bottom, left : frame.width - right]
+                assert np.abs(shown - luma_plane(whole)[2:122, 22:182].astype(int)).mean() < 2
 
 
 def test_importing_changes_no_setting():

@@ -78,7 +78,7 @@ def _timed(clips: tuple[Path, ...], attack: str, frames: int) -> str:
         path = Path(folder, "long.mp4")
         with av.open(path, "w") as output:
             track = output.add_stream("libx264", 25, {"preset": "veryfast"}, bit_rate=64_000)
-            track.width, track.height = _PAPER_SIZE
+            track.codec_context.width, track.codec_context.height = _PAPER_SIZE
             for picture in itertools.islice(itertools.cycle(pictures), frames):
                 output.mux(track.encode(av.VideoFrame.from_ndarray(picture, "yuv420p")))
             output.mux(track.encode(None))

@@ -88,15 +88,18 @@ class Clip:
             frames = (next(foreign) if at == FOREIGN else kept[at].copy() for at in order)
         with av.open(part := path.with_name("part.mp4"), "w") as output:
             track = output.add_stream("libx264", rate or self.rate, {"crf": str(CRF), "preset": self.preset})
+            encoder = track.codec_context
             for number, planes in enumerate(frames):
                 if paint:
                     paint(number, planes[: len(planes) * 2 // 3])
                 frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
                 if not number:
-                    track.width, track.height = (
+                    encoder.width, encoder.height = (
                         2 * round(RESIZE * side / 2) for side in (frame.width, frame.height)
                     )
-                output.mux(track.encode(frame.reformat(track.width, track.height, interpolation="BICUBIC")))
+                output.mux(
+                    track.encode(frame.reformat(encoder.width, encoder.height, interpolation="BICUBIC"))
+                )
             output.mux(track.encode(None))
         return part.rename(path)
 

@@ -37,7 +37,7 @@ class Footage:
     def of(cls, clip: Path, seconds: float) -> Footage:
         with open_source(clip) as video:
             start = itertools.takewhile(lambda frame: video.time_s(frame) < seconds, video.frames())
-            return cls([frame.to_ndarray(format="yuv420p") for frame in start], video.stream.guessed_rate)
+            return cls([frame.to_ndarray(format="yuv420p") for frame in start], video.frame_rate)
 
     def shaken(self, rng: np.random.Generator) -> Footage:
         """Return it as a hand-held camera would have filmed it."""
@@ -63,7 +63,7 @@ class Footage:
         with av.open(memory, "w", format="mp4") as output:
             settings = {name: str(value) for name, value in options.items()}
             track = output.add_stream("libx264", self.rate, settings, width=width, height=rows * 2 // 3)
-            track.thread_count = 1  # threads change the result a little
+            track.codec_context.thread_count = 1  # threads change the result a little
             for frame in self.frames:
                 output.mux(track.encode(av.VideoFrame.from_ndarray(frame, "yuv420p")))
             output.mux(track.encode(None))

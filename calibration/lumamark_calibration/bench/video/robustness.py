@@ -51,7 +51,7 @@ class _Encoder:
 
     def __init__(self, output: Any, source: Any, attack: Attack, rng: np.random.Generator) -> None:
         self._output = output
-        sides = np.array([source.width, source.height])
+        sides = np.array([source.codec_context.width, source.codec_context.height])
         width, height = (sides * attack.kept_area**0.5).astype(int) // 2 * 2
         left, top = rng.integers(sides - (width, height) + 1) // 2 * 2
         size = [int(side * attack.resize) // 2 * 2 for side in (width, height)]
@@ -65,7 +65,7 @@ class _Encoder:
         self._track = output.add_stream(
             "libx264", source.guessed_rate, {"crf": str(attack.crf)}, width=size[0], height=size[1]
         )
-        self._track.thread_count = 1  # threads change the result a little
+        self._track.codec_context.thread_count = 1  # threads change the result a little
 
     def add(self, frame: Any) -> None:
         self._graph.push(frame)

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 from lumamark.errors import InputError, needs_extra
 from lumamark.media.video.containers import MP4_FAMILY, SUFFIXES
+from lumamark.media.video.pyav import RAW_TAGS
 from lumamark.media.video.source import Source, is_footage
 
 with needs_extra("video"):
@@ -49,7 +50,7 @@ def open_output(target: str | BinaryIO, container: str, streams: list[Any]) -> A
         container = "mpegts"
         if set(map(_codec, played(streams))) <= _BLU_RAY and sum(map(is_footage, streams)) == 1:
             options["mpegts_m2ts_mode"] = "1"
-    return av.open(target, "w", container, container_options=options, metadata_errors="surrogateescape")
+    return av.open(target, "w", container, container_options=options, **RAW_TAGS)
 
 
 def played(streams: Iterable[Any]) -> list[Any]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from lumamark.errors import InputError, needs_extra
 from lumamark.media.video.planes import has_alpha, is_limited_range
+from lumamark.media.video.pyav import Crop, container_crop, fraction
 
 with needs_extra("video"):
     import av
@@ -49,10 +50,11 @@ class Look:
     frame: Any
     pixel_aspect: Fraction
     side_data: dict[str, bytes] = field(repr=False)
+    crop: Crop
 
     @classmethod
     def of(cls, stream: Any, frame: Any) -> Look:
-        return cls(frame, Fraction(stream.sample_aspect_ratio or 1), _side_data(frame))
+        return cls(frame, fraction(stream.sample_aspect_ratio, 1), _side_data(frame), container_crop(stream))
 
     @property
     def shape(self) -> Fraction:
@@ -68,6 +70,8 @@ class Look:
         """Yield what would make a player show `copy` differently."""
         before, after = self.frame, copy.frame
         yield from (what for name, what in _NEEDED.items() if name in self.side_data.keys() - copy.side_data)
+        if self.crop != copy.crop:
+            yield "crop"
         if abs(self.shape / copy.shape - 1) > 0.01:
             yield "pixel aspect"
         if before.interlaced_frame and not after.interlaced_frame:
@@ -89,6 +93,25 @@ class Look:
             yield "colour tags, which are those that players assume"
 
 
+def cropped(frame: Any, crop: Crop) -> Any:
+    """Return a frame without these edges."""
+    if not any(crop):
+        return frame
+    top, bottom, left, right = crop
+    return _filtered(frame, ("crop", f"iw-{left + right}:ih-{top + bottom}:{left}:{top}:exact=1"))
+
+
+def _filtered(frame: Any, *filters: tuple[str, str]) -> Any:
+    graph = av.filter.Graph()
+    graph.link_nodes(
+        graph.add_buffer(template=frame, time_base=frame.time_base),
+        *(graph.add(*each) for each in filters),
+        graph.add("buffersink"),
+    ).configure()
+    graph.push(frame)
+    return graph.pull()
+
+
 def _colours(frame: Any) -> tuple[object, ...]:
     """Return the colour tags, with None for those that players assume of an untagged frame."""
     matrices = (_UNSPECIFIED, *(_BT709 if frame.height > _SD_HEIGHT else _BT601))
@@ -101,14 +124,8 @@ def _side_data(frame: Any) -> dict[str, bytes]:
     try:
         listed = frame.side_data
     except ValueError:  # PyAV lists nothing if FFmpeg knows a kind that it does not, such as a frame's EXIF
-        graph = av.filter.Graph()
-        graph.link_nodes(
-            graph.add_buffer(template=frame, time_base=frame.time_base),
-            *(graph.add("sidedata", f"mode=delete:type={len(Type) + later}") for later in range(8)),
-            graph.add("buffersink"),
-        ).configure()
-        graph.push(frame)
-        listed = graph.pull().side_data
+        unknown = (("sidedata", f"mode=delete:type={len(Type) + later}") for later in range(8))
+        listed = _filtered(frame, *unknown).side_data
     found: dict[str, bytes] = {}
     with suppress(IndexError):
         for entry in map(

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import io
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from fractions import Fraction
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from lumamark.errors import FileError, LimitError, needs_extra
+from lumamark.media.video.containers import MP4_FAMILY, sniff
+from lumamark.media.video.pyav import RAW_TAGS, fraction
 from lumamark.storage import StrPath, note_input
 
 with needs_extra("video"):
@@ -22,6 +24,7 @@ _OPTIONS = {
     "protocol_whitelist": "none",
     "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,ogg,asf,mxf,dv,ivf,yuv4mpegpipe,h264,hevc",
 }
+_ALL_TAGS = {"export_all": "1", "export_xmp": "1"}
 _DECODER_OPTIONS = {"err_detect": "explode", "max_pixels": str(2 * MAX_FRAME_PIXELS)}
 _UNSUPPORTED = (av.error.PatchWelcomeError, av.error.NotImplementedError, av.error.DecoderNotFoundError)
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop WebM's transparency
@@ -41,7 +44,6 @@ def named(origin: Origin, message: str) -> str:
 @contextmanager
 def open_source(origin: Origin, *, all_tags: bool = False) -> Iterator[Source]:
     """Open a video. With `all_tags`, an MP4's metadata also has its XMP, and the boxes that FFmpeg has no name for."""
-    options = {**_OPTIONS, **({"export_all": "1", "export_xmp": "1"} if all_tags else {})}
     with ExitStack() as stack:
         if isinstance(origin, bytes):
             file: Any = io.BufferedReader(io.BytesIO(origin))
@@ -53,9 +55,8 @@ def open_source(origin: Origin, *, all_tags: bool = False) -> Iterator[Source]:
             note_input(file.fileno())
         try:
             head = file.peek()
-            container = av.open(
-                _Reader(file), "r", container_options=options, metadata_errors="surrogateescape"
-            )
+            options = {**_OPTIONS, **(_ALL_TAGS if all_tags and sniff(head) in MP4_FAMILY else {})}
+            container = av.open(_Reader(file), "r", container_options=options, **RAW_TAGS)
         except (av.error.ArgumentError, *_UNSUPPORTED) as error:  # the first is the whitelist's refusal
             raise FileError(named(origin, "a kind of file that lumamark does not read as video")) from error
         except (av.FFmpegError, OSError) as error:
@@ -83,6 +84,10 @@ def is_footage(stream: Any) -> bool:
     return stream.type == "video" and not stream.disposition & av.stream.Disposition.attached_pic
 
 
+def _pixels(stream: Any) -> int:
+    return stream.codec_context.width * stream.codec_context.height
+
+
 class Source:
     """An open video file. `stream` is its main track of moving pictures."""
 
@@ -92,8 +97,8 @@ class Source:
         if not self.footage:
             raise FileError(named(origin, "has no video track"))
         self._decoders = {stream.index: self._decoder(stream) for stream in self.footage}
-        self.stream = max(self.footage, key=lambda stream: stream.width * stream.height)
-        self.frame_rate = Fraction(self.stream.guessed_rate or self.stream.average_rate or 25)
+        self.stream = max(self.footage, key=_pixels)
+        self.frame_rate = fraction(self.stream.guessed_rate or self.stream.average_rate, 25)
         self.start_s = (container.start_time or 0) / av.time_base
         self.duration_s = container.duration / av.time_base if container.duration else None
         self.damage: FileError | None = None  # the first fault that a tolerant reading passed over
@@ -101,14 +106,17 @@ class Source:
         self.is_joined = False  # whether the time stamps have started again
         self._tolerant = False
         self._next_pts: dict[int, int] = {}  # by stream, once it has given a frame
+        self._key_pts: dict[int, int] = {}  # of each stream's first key frame
         self._reached_s = 0.0
 
     def _decoder(self, stream: Any) -> Any:
         decoder = stream.codec_context
         if decoder is None:
             raise FileError(named(self.origin, "its video is in a codec that this FFmpeg cannot decode"))
-        if stream.width * stream.height > MAX_FRAME_PIXELS:
-            size = f"its frames are {stream.width}x{stream.height}; the limit is {MAX_FRAME_PIXELS:,} pixels"
+        if _pixels(stream) > MAX_FRAME_PIXELS:
+            size = (
+                f"its frames are {decoder.width}x{decoder.height}; the limit is {MAX_FRAME_PIXELS:,} pixels"
+            )
             raise LimitError(named(self.origin, size))
         tags = {name.lower(): value for name, value in stream.metadata.items()}
         if tags.get("alpha_mode") == "1" and decoder.name in _ALPHA_DECODERS:
@@ -176,15 +184,19 @@ class Source:
 
     def decode(self, packet: Any) -> Iterator[Any]:
         """Yield the frames that a packet completes, each with a timestamp after the one before."""
-        stream = packet.stream
+        stream, decoder = packet.stream, self._decoders[packet.stream.index]
+        if packet.is_keyframe and packet.pts is not None:
+            self._key_pts.setdefault(stream.index, packet.pts)
         try:
-            frames = self._decoders[stream.index].decode(packet)
+            frames = decoder.decode(packet)
         except _UNSUPPORTED as error:
             raise FileError(
                 named(self.origin, "its video uses a feature that this FFmpeg cannot decode")
             ) from error
         except av.FFmpegError as error:
-            if stream.index in self._next_pts:  # a recording may start between two key frames
+            # A recording may start between two key frames. Only one thread says which packet was at fault.
+            is_past_key = (packet.pts or 0) >= self._key_pts.get(stream.index, math.inf)
+            if stream.index in self._next_pts or (is_past_key and decoder.thread_count == 1):
                 self._fault(str(error.strerror))
             return
         for frame in frames:

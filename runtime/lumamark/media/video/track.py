@@ -10,15 +10,16 @@ from typing import Any
 from lumamark.errors import InputError, needs_extra
 from lumamark.media.video.containers import MP4_FAMILY
 from lumamark.media.video.encoding import CODECS, COLOUR_TAGS, Encoding, choose_codec, configure
-from lumamark.media.video.look import Look
+from lumamark.media.video.look import Look, cropped
 from lumamark.media.video.planes import bit_depth_of, has_alpha, is_limited_range
+from lumamark.media.video.pyav import VERSION, Crop, fraction
 
 with needs_extra("video"):
     import av
 
 Stamp = Callable[[Any], None]
 
-_IS_PYAV_18 = int(av.__version__.partition(".")[0]) >= 18
+_STATE_GEOMETRY = (*MP4_FAMILY, "matroska", "webm")
 _IN_BAND = ("h264", "hevc", "vp9", "av1")  # the codecs whose key frames can state a new size
 
 
@@ -40,31 +41,53 @@ class Track:
         varying: bool,
     ) -> None:
         look.refuse_dolby_only()
-        if "DISPLAYMATRIX" in look.side_data and container not in (*MP4_FAMILY, "matroska", "webm"):
+        if "DISPLAYMATRIX" in look.side_data and container not in _STATE_GEOMETRY:
             raise InputError(f"{container} cannot hold its rotation; write a .mp4, .mov or .mkv file")
         self._output, self._container, self._source, self._look = output, container, source, look
         self._encoding, self._new_stamp, self._varying = encoding, new_stamp, varying
         self._before = source.codec_context.codec.canonical_name
         self._codec, self._format = choose_codec(self._before, look.frame, container, encoding)
+        self._cut = Crop()  # from the frames themselves, where the container cannot be told
+        if any(look.crop) and not (container in _STATE_GEOMETRY and self._suits_template()):
+            self._cut = look.crop
+            self._codec, self._format = choose_codec(
+                self._before, cropped(look.frame, look.crop), container, encoding
+            )
         if varying and self._codec not in _IN_BAND:
             raise InputError(
                 f"its frames change in size or kind, which {self._codec} cannot; try --codec h264"
             )
-        # PyAV can state a pixel aspect only in an MP4's header, and within H.264 and HEVC.
-        self._stretch = 1 if container in MP4_FAMILY or self._codec in ("h264", "hevc") else look.pixel_aspect
         self._reformatter: Any = av.video.reformatter.VideoReformatter()
         self._kind: tuple[object, ...] | None = None
         self._first_aspect = Fraction(1)
         self._durations: dict[int, int] = {}  # of the frames within the encoder, by time stamp
         self._last_dts: int | None = None
         self._stamp = new_stamp()
-        first = self._converted(look.frame)
-        self.look = Look(first, look.pixel_aspect / self._stretch, look.side_data)  # as it should be written
-        self.notes = self._conversions(look.frame, first)
+        shown = cropped(look.frame, self._cut)
+        first, crop = self._converted(shown), Crop() if any(self._cut) else look.crop
+        self.look = Look(
+            first, look.pixel_aspect / self._stretch, look.side_data, crop
+        )  # as it should be written
+        self.notes = self._conversions(shown, first)
         self._add_stream(first)
 
+    @property
+    def _stretch(self) -> Fraction:
+        """PyAV can state a pixel aspect only in an MP4's header, and within H.264 and HEVC."""
+        is_stated = self._container in MP4_FAMILY or self._codec in ("h264", "hevc")
+        return Fraction(1) if is_stated else self._look.pixel_aspect
+
+    def _suits_template(self) -> bool:
+        """Say whether all that the container says of the source, such as a projection or a crop, holds for the copy."""
+        source = self._source
+        stale = (
+            "DOVI_RPU_BUFFER" in self._look.side_data or source.disposition & av.stream.Disposition.multilayer
+        )
+        is_same = (self._codec, self._format) == (self._before, source.codec_context.format.name)
+        return is_same and not (stale or any(self._cut) or (any(self._look.crop) and self._stretch != 1))
+
     def _conversions(self, before: Any, after: Any) -> list[str]:
-        notes = []
+        notes = ["the edges that its container hid are now cut off"] * any(self._cut)
         if self._codec != self._before and not self._encoding.codec:
             notes.append(f"the video is now {self._codec}, not {self._before}")
         if before.format.name.replace("yuvj", "yuv") != after.format.name.replace("yuvj", "yuv"):
@@ -82,16 +105,9 @@ class Track:
         self._rate = min(
             filter(None, (source.average_rate, source.guessed_rate)), default=25
         )  # DV overstates one
-        stale = "DOVI_RPU_BUFFER" in side_data or source.disposition & av.stream.Disposition.multilayer
         # Before PyAV 18, a stream from a template cannot state its frame rate.
-        worthwhile = _IS_PYAV_18 or side_data.keys() & {"SPHERICAL", "STEREO3D", "ICC_PROFILE"}
-        if (
-            worthwhile
-            and self._codec == self._before
-            and first.format.name == source.format.name
-            and not stale
-        ):
-            # Only a template passes on all that the container says, such as a projection or a crop.
+        needs_template = any(self.look.crop) or side_data.keys() & {"SPHERICAL", "STEREO3D", "ICC_PROFILE"}
+        if (VERSION >= 18 or needs_template) and self._suits_template():
             self.stream = self._output.add_stream_from_template(source, opaque=True)
             self._encoder = self._open(self._new_encoder(), first, self.look.pixel_aspect)
             self.stream.codec_context.extradata = self._encoder.extradata
@@ -101,7 +117,7 @@ class Track:
             self.stream = self._output.add_stream(
                 CODECS[self._codec].encoder, self._rate, time_base=source.time_base
             )
-            if first.interlaced_frame and _IS_PYAV_18:
+            if first.interlaced_frame and VERSION >= 18:
                 self.stream.codec_context.field_order = source.codec_context.field_order
             self._encoder = self._open(self.stream.codec_context, first, self.look.pixel_aspect)
         if matrix := side_data.get("DISPLAYMATRIX"):
@@ -138,7 +154,10 @@ class Track:
                 frame.width if self._stretch == 1 else 2 * round(frame.width * self._stretch / 2),
                 format=self._format,
                 dst_colorspace="ITU709" if is_rgb else None,
-                src_color_range=frame.color_range,
+                # Told the range of a "yuvj" frame, PyAV 19 hands it back under that name.
+                src_color_range=None
+                if frame.format.name.startswith("yuvj") and not limited
+                else frame.color_range,
                 dst_color_range="MPEG" if limited else frame.color_range,
                 interpolation=av.video.reformatter.Interpolation.BICUBIC,
             )
@@ -146,7 +165,7 @@ class Track:
 
     def write(self, frame: Any) -> Any:
         """Stamp a frame of the source, encode it, and return it as the encoder got it."""
-        aspect = Fraction(self._source.codec_context.sample_aspect_ratio or 1)  # as the decoder last saw it
+        aspect = fraction(self._source.codec_context.sample_aspect_ratio, 1)  # as the decoder last saw it
         tags = (getattr(frame, tag) for tag in COLOUR_TAGS)
         kind = (frame.width, frame.height, frame.format.name, aspect, *tags)
         if self._kind is None:
@@ -157,7 +176,7 @@ class Track:
         mixed = "it mixes interlaced and progressive frames, and all are now marked as the first is"
         if frame.interlaced_frame != self.look.frame.interlaced_frame and mixed not in self.notes:
             self.notes.append(mixed)
-        frame = self._converted(frame)
+        frame = self._converted(cropped(frame, self._cut))
         frame.pict_type = av.video.frame.PictureType.NONE  # or the encoder would copy the source's choice
         self._stamp(frame)
         self._durations[frame.pts] = frame.duration or round(1 / (self._rate * frame.time_base))
@@ -168,6 +187,7 @@ class Track:
         if not self._varying:
             raise ShapeChangeError
         self.finish()
+        frame = cropped(frame, self._cut)
         _, self._format = choose_codec(self._codec, frame, self._container, Encoding(self._codec))
         self._encoder = self._open(self._new_encoder(), self._converted(frame), pixel_aspect / self._stretch)
         self._stamp = self._new_stamp()
