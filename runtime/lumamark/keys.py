@@ -175,6 +175,13 @@ class Key:
         if self.kind == "reader":
             raise InputError("a reader key cannot stamp; that needs a device key or the fleet key")
 
+    def check_reads_alone(self) -> None:
+        """Refuse a reader key, for a search with no records."""
+        if self.kind == "reader":
+            raise InputError(
+                "a reader key reads only IDs that have a record: give it a registry or a manifest"
+            )
+
     def random_payload(self) -> bytes:
         """Return a random 8-byte ID that this key can stamp."""
         self.check_stamps()

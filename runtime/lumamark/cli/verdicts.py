@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from lumamark.provenance import Binding, Listing
     from lumamark.records.timeline.verdict import Course
 
-_NAMED_PLACES = 3
+_NAMED_PLACES, _NAMED_PAGES = 3, 10
 _LISTINGS = {
     "copy": "a copy of {path}",
     "edited": "EDITED: {path} with changes",
@@ -51,7 +51,7 @@ def describe(report: Report, with_place: bool, name_key: bool) -> Iterator[str]:
         if "start_s" in mark:
             times = f"{mark['start_s']:.1f} s to {mark['end_s']:.1f} s"
             details[:0] = [times] if mark["followed"] else [] if course else [f"found at {times}"]
-        elif with_place and result.region:
+        elif result.region and (with_place or len(report.marks) > 1):
             details.append(f"around {_middle(result.region)}")
         text = f" {quoted(mark['text'])}" if mark["text"] else ""
         verdict = "" if each.listing is None else f"; {_describe_listing(each.listing)}"
@@ -64,8 +64,20 @@ def describe(report: Report, with_place: bool, name_key: bool) -> Iterator[str]:
             yield f"C2PA manifest of the original, recovered from its record: {_describe_binding(each.recovered)}"
     if not report.results:
         yield "no mark found"
+    elif report.unmarked:
+        yield f"{'NOT CONFIRMED: ' if report.listings else ''}no mark found {_where(report.unmarked)}"
+    if report.unconfirmed_share:
+        whole = "a page" if "page" in report.marks[0].place else "the picture"
+        yield f"{report.unconfirmed_share:.0%} of {whole} lies beside what was recorded, and could be anything"
     if report.c2pa is not None:
         yield f"C2PA manifest {_describe_binding(report.c2pa)}"
+
+
+def _where(places: Sequence[dict[str, float]]) -> str:
+    (part,) = places[0]
+    numbers = ", ".join(str(place[part]) for place in places[:_NAMED_PAGES])
+    more = f" and {len(places) - _NAMED_PAGES} more" if len(places) > _NAMED_PAGES else ""
+    return f"on {part}{'s' * (len(places) > 1)} {numbers}{more}"
 
 
 def describe_search(explanation: dict[str, Any]) -> Iterator[str]:

@@ -90,7 +90,7 @@ class _Planner:
         return Job(
             replace(order, encoding=None),
             data,
-            {"payload": order.payload, "quality": order.quality, "detail": order.detail},
+            {"payload": order.payload, "quality": order.quality, "detail": order.detail, "recorded": True},
         )
 
     def sweep(self, folder: Path) -> None:

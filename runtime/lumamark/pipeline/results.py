@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from lumamark.records.thumbnail import Thumbnail
     from lumamark.records.timeline.footage import Footage
     from lumamark.records.timeline.pieces import Timeline
+
+_OUTLINE_ERROR = 0.03  # as a share of the picture
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class Mark:
     glimpse: Glimpse | Footage | None = field(default=None, repr=False, compare=False)
     listing: Listing | None = None  # what the records say of it, if they were asked
     recovered: Binding | None = None  # the C2PA manifest that its record keeps, if this copy has lost it
+    view: int = field(default=0, repr=False)  # of its page, as `formats.views` gives them
+    repeats: tuple[Mark, ...] = field(default=(), repr=False, compare=False)  # its ID again, on that page
 
     def record(self) -> dict[str, Any]:
         """Return JSON values. `text` is the payload where that is printable UTF-8."""
@@ -69,13 +74,19 @@ class Mark:
 
 @dataclass(frozen=True)
 class Report:
-    """The verdict on a file. It is true if the file carries a mark that nothing speaks against."""
+    """The verdict on a file. It is true if the file carries a mark that nothing speaks against.
+
+    With records, every mark must be a `copy`, and no page or track may be `unmarked`. `unconfirmed_share` is the
+    most of any one page that lies beside the recorded pictures, as a screenshot's window does.
+    """
 
     marks: tuple[Mark, ...] = ()
     c2pa: Binding | None = None  # None if the file has no C2PA manifest
     trace: Trace = field(default_factory=Trace, repr=False, compare=False)
     sha256: str | None = field(default=None, repr=False, compare=False)  # of the file, for its records
     trust: Trust | str | None = field(default=None, repr=False, compare=False)  # for a recovered manifest
+    unmarked: tuple[dict[str, float], ...] = ()  # each `page` or `track` with no mark, if all were searched
+    unconfirmed_share: float | None = None
 
     @property
     def results(self) -> tuple[Result, ...]:
@@ -97,7 +108,8 @@ class Report:
 
     def __bool__(self) -> bool:
         contradicted = self.c2pa is not None and self.c2pa.objects
-        return bool(self.marks) and all(self.listings) and not contradicted
+        incomplete = self.listings and self.unmarked
+        return bool(self.marks) and all(self.listings) and not contradicted and not incomplete
 
     def against(self, store: Store | None, keys: Sequence[Key]) -> Report:
         """Add what the records say of each mark."""
@@ -116,8 +128,12 @@ class Report:
                 known[name] = store.check(keys, mark.result, mark.glimpse, self.sha256)
             return known[name]
 
-        marks = self._listed(map(listing, self.marks)).marks
-        return replace(self, marks=tuple(self._recovering(mark, store, keys) for mark in marks))
+        judged = [
+            [replace(each, listing=listing(each), repeats=()) for each in (mark, *mark.repeats)]
+            for mark in self.marks
+        ]
+        marks = tuple(self._recovering(max(each, key=_gravity), store, keys) for each in judged)
+        return replace(self, marks=marks, unconfirmed_share=_unconfirmed_share(itertools.chain(*judged)))
 
     def _recovering(self, mark: Mark, store: Store, keys: Sequence[Key]) -> Mark:
         name, payload = mark.listing.c2pa_id if mark.listing else None, mark.result.payload
@@ -128,22 +144,49 @@ class Report:
 
     def public(self) -> Report:
         """Leave out what only the operator may be told."""
-        return self._listed(None if mark.listing is None else mark.listing.public() for mark in self.marks)
-
-    def _listed(self, listings: Iterable[Listing | None]) -> Report:
-        pairs = zip(self.marks, listings, strict=True)
-        return replace(self, marks=tuple(replace(mark, listing=listing) for mark, listing in pairs))
+        marks = (
+            mark if mark.listing is None else replace(mark, listing=mark.listing.public())
+            for mark in self.marks
+        )
+        return replace(self, marks=tuple(marks))
 
     def record(self, with_marks: bool = False) -> dict[str, Any]:
-        """Return JSON values: the first mark's, and `with_marks` a list of all of them."""
-        record = {**(self.marks[0] if self.marks else Mark(Result())).record(), "ok": bool(self)}
+        """Return JSON values: the first mark that fails, or else the first; and all, if several or `with_marks`."""
+        failing = (mark for mark in self.marks if mark.listing is not None and not mark.listing)
+        record = {**next(itertools.chain(failing, self.marks), Mark(Result())).record(), "ok": bool(self)}
+        if self.marks and self.unmarked:
+            record["unmarked"] = list(self.unmarked)
+        if self.unconfirmed_share is not None:
+            record["unconfirmed_share"] = self.unconfirmed_share
         if self.trace.hint and not self.marks:
             record["hint"] = self.trace.hint
         if self.c2pa is not None:
             record["c2pa"] = asdict(self.c2pa)
-        if with_marks:
+        if with_marks or len(self.marks) > 1:
             record["marks"] = [mark.record() for mark in self.marks]
         return record
+
+
+def _gravity(mark: Mark) -> int:
+    """Rank the places of one ID on one page. One that is merely too small to judge takes nothing from a copy."""
+    assert mark.listing is not None
+    if mark.listing.status == "unsure":
+        return 2 if mark.listing.unclear else 0
+    return 1 if mark.listing else 3
+
+
+def _unconfirmed_share(marks: Iterable[Mark]) -> float | None:
+    """Return None unless a picture was recognised, and more than the error of its outline is left."""
+    from lumamark.pixels.plane import uncovered_share
+
+    views: dict[tuple[float, int], tuple[Any, list[Any]]] = {}
+    for mark in marks:
+        if mark.listing is not None and mark.listing.shown is not None:
+            _, outlines = views.setdefault((mark.place.get("page", 0), mark.view), (mark.glimpse, []))
+            outlines.append(mark.listing.shown.outline)
+    drawn = {page: views[page, view] for page, view in sorted(views)}  # the last view of each
+    share = max((uncovered_share(outlines, glimpse.shape) for glimpse, outlines in drawn.values()), default=0)
+    return round(share, 2) if share > _OUTLINE_ERROR else None
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def embed_bytes(
     quality: int | None = None,
     encoding: Encoding | None = None,
     detail: int = 1,
-    timelines: bool = True,
+    recorded: bool = False,
     max_pixels: int = MAX_PIXELS,
     into: Path | None = None,
     progress: Progress | None = None,
@@ -44,8 +44,8 @@ def embed_bytes(
 
     The result has the source's format and quality unless others are given. One that already carries a mark of
     the marker's fleets is refused. A video takes an `encoding`, and may be written `into` a file.
-    `detail`, up to 4, makes a picture's thumbnail that many times as fine, to show edits to a document's text.
-    A video that will get no record needs no `timelines`.
+    With `recorded`, the result has what a record needs: a video's timelines, or a picture's thumbnail, which
+    `detail`, up to 4, makes that many times as fine, to show edits to a document's text.
     """
     from lumamark.marking.format.payload import check_payload
 
@@ -55,13 +55,13 @@ def embed_bytes(
 
         if encoding is not None:
             raise InputError("a codec, a CRF and a preset are for a video, and this is a picture")
-        return stamp_picture(marker, data, payload, format, quality, max_pixels, detail)  # type: ignore[arg-type]
+        return stamp_picture(marker, data, payload, format, quality, max_pixels, detail, recorded)  # type: ignore[arg-type]
     from lumamark.pipeline.videos import stamp_video
 
     if quality is not None or format in formats.FORMATS:
         raise InputError("a quality and a picture's format are for pictures; a video's quality is its CRF")
     container = format or containers.writable(format_of(data))
-    return stamp_video(marker, data, payload, container, encoding, into, progress, timelines)
+    return stamp_video(marker, data, payload, container, encoding, into, progress, recorded)
 
 
 def embed_file(
@@ -137,7 +137,7 @@ class Order:
                     "quality": self.quality,
                     "encoding": self.encoding,
                     "detail": self.detail,
-                    "timelines": manifest is not None,
+                    "recorded": manifest is not None,
                     "into": into,
                     "progress": progress,
                 }

@@ -32,7 +32,7 @@ def verify_bytes(
     progress: Progress | None = None,
     **checking: Any,
 ) -> Report:
-    """Read a picture's or a video's bytes, as far as the first mark.
+    """Read a picture's or a video's bytes, as far as the first mark. With records, judge all that is on every page.
 
     `find_all` looks for every mark: in a collage, on each page, or in a video by time. `trust_anchors` is PEM
     text, for a C2PA manifest's signer, or a `Trust`. `manifest` is a `Manifest` or a `Registry`. Where that is in
@@ -46,15 +46,18 @@ def verify_bytes(
         from lumamark.pipeline.videos import video_marks
 
         found = video_marks(marker, data, search, find_all, progress, glimpse, **checking)
+        found = itertools.islice(found, None if find_all else 1)
     else:
-        from lumamark.pipeline.pictures import picture_marks
+        from lumamark.pipeline.pages import picture_marks
 
         assert isinstance(data, bytes)
         found = picture_marks(marker, data, search, find_all, glimpse, max_pixels, **checking)
-    marks = tuple(itertools.islice(found, None if find_all else 1))
+    seen = list(found)
+    marks = tuple(mark for mark in seen if mark.result)
+    unmarked = tuple(mark.place for mark in seen if not mark.result)
     payloads = [mark.result.payload for mark in marks]
     c2pa = read_binding(data, format_of(data), payloads, trust_anchors)
-    report = Report(marks, c2pa, trace, sha256_of(data) if glimpse else None, trust_anchors)
+    report = Report(marks, c2pa, trace, sha256_of(data) if glimpse else None, trust_anchors, unmarked)
     return report.against(manifest, marker.keys)
 
 

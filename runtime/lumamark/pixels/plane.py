@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lumamark.pixels.luma import Shape
+
+_MASK_SIDE = 256
 
 
 def affine(linear: np.ndarray, offset: np.ndarray | tuple[float, float] = (0.0, 0.0)) -> np.ndarray:
@@ -45,3 +50,12 @@ def stretch_of(matrix: np.ndarray, point: np.ndarray) -> np.ndarray:
     """Return a map's 2x2 derivative at a point."""
     depth = matrix[2, :2] @ point + matrix[2, 2]
     return (matrix[:2, :2] - np.outer(apply(matrix, point), matrix[2, :2])) / depth
+
+
+def uncovered_share(outlines: Iterable[ArrayLike], shape: tuple[int, ...]) -> float:
+    """Return the share of a picture that lies outside all of these polygons of (x, y) points."""
+    free = np.ones((_MASK_SIDE, _MASK_SIDE), np.uint8)
+    for outline in outlines:
+        points = np.multiply(outline, (_MASK_SIDE / shape[1], _MASK_SIDE / shape[0])) - 0.5
+        cv2.fillPoly(free, [np.rint(points).astype(np.int32)], (0,))
+    return float(free.mean())

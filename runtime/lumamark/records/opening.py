@@ -41,7 +41,7 @@ def open_store(
 
         with Manifest(manifests, write=write, on_problem=on_problem) as files:
             yield files
-    elif any(key.kind == "reader" for key in keys):
-        raise InputError("a reader key reads only IDs that have a record: give it a registry or a manifest")
     else:
+        for key in keys:
+            key.check_reads_alone()
         yield None

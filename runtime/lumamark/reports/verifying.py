@@ -19,7 +19,13 @@ def page_of(report: Report, name: str, command: Sequence[str] = ()) -> bytes:
         raise ValueError("a page needs the report of a verify with `manifest` or `glimpse=True`")
     marks = [{**vars(mark), "text": as_text(mark.result.payload), **_figures(mark)} for mark in report.marks]
     return render(
-        "verify.html", name=name, sha256=report.sha256, command=command, marks=marks, c2pa=report.c2pa
+        "verify.html",
+        name=name,
+        sha256=report.sha256,
+        command=command,
+        marks=marks,
+        c2pa=report.c2pa,
+        report=report,
     )
 
 

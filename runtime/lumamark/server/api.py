@@ -146,6 +146,7 @@ class Api:
                 format=options.format,
                 quality=options.quality,
                 detail=order.detail,
+                recorded=store is not None,
             )
             if order.credentials:
                 stamped = await signing(order.sign, stamped, upload.data)

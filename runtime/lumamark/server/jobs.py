@@ -12,7 +12,7 @@ from lumamark.marking.read.checks import Checker, check_tag
 from lumamark.marking.read.frames import StreamReader
 from lumamark.marking.result import Trace
 from lumamark.media.images import formats
-from lumamark.pipeline.pictures import glimpse_of
+from lumamark.pipeline.pages import glimpse_of
 from lumamark.pipeline.pool import stop_if_unwanted
 from lumamark.pipeline.results import Mark, Report, Stamped
 from lumamark.pipeline.stamping import embed_bytes

@@ -112,11 +112,19 @@ class Verdict(Mark):
 
     path: str = Field(description='The name of a form\'s file, or "-".')
     ok: bool = Field(
-        description="A mark was found, and neither its record nor a C2PA manifest speaks against it."
+        description="A mark was found, and no C2PA manifest speaks against it. With records, every mark is a "
+        "`copy`, and nothing is `unmarked`. The mark's own members are those of the first that fails, if one does."
     )
     hint: Hint | None = Field(None, description="Why a full search may have found nothing. Never evidence.")
     c2pa: Binding | None = None
-    marks: list[Mark] | None = None
+    marks: list[Mark] | None = Field(None, description="With `all`, or if records were asked about several.")
+    unmarked: list[dict[Literal["page", "track"], int]] | None = Field(
+        None, description="With records or `all`: the pages or tracks on which no mark was found."
+    )
+    unconfirmed_share: float | None = Field(
+        None,
+        description="With records: the most of any page that lies beside the recorded pictures, if over 3%.",
+    )
     error: None
 
 

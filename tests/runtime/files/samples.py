@@ -45,6 +45,10 @@ def saved(image, format, **options):
     return output.getvalue()
 
 
+def pages(first, *others, format="TIFF"):
+    return saved(first, format, save_all=True, append_images=[Image.fromarray(each) for each in others])
+
+
 def opened(data):
     image = Image.open(io.BytesIO(data))
     image.load()

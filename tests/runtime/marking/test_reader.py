@@ -56,7 +56,7 @@ def test_the_checker_alone_decides(key, large):
     ]
     refused = kiosk.verify(copy, search="quick", checker=lambda *claim: False)
     assert (refused.found, refused.trace.unchecked, refused.trace.key_seen) == (False, ID, key.id)
-    with pytest.raises(InputError, match="needs a registry"):
+    with pytest.raises(InputError, match="a registry or a manifest"):
         kiosk.verify(copy)
 
 

@@ -24,7 +24,7 @@ GOLDEN = Path(__file__).parent / "golden" / "manifest-v1.jsonl"  # of skimage's 
 
 @functools.cache
 def stamped():
-    return embed_bytes(marker(), saved(photo(), "PNG"), PAYLOAD)
+    return embed_bytes(marker(), saved(photo(), "PNG"), PAYLOAD, recorded=True)
 
 
 def marked():

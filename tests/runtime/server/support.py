@@ -50,7 +50,7 @@ def marked(name="coffee", payload=PAYLOAD, format="jpeg"):
 def captured(device, name="coffee"):
     """Return a device's picture, and the line of its record."""
     key = KEY.for_device(device, "<b>North</b> gate")
-    stamped = files.embed_bytes(marker(), plain(name), key.random_payload())
+    stamped = files.embed_bytes(marker(), plain(name), key.random_payload(), recorded=True)
     fields = {"title": "Gate", "case": "secret"}
     return stamped.data, Record.sign(
         key, stamped.payload, stamped.thumbnail, fields, path="secret.jpg"

@@ -35,7 +35,7 @@ BARE = "Mark found, nothing proved"
 @cache
 def a_print(server, payload="0000002a5f3c91d7"):
     original = encoded(attacks.long_side(data.coffee(), 1200))
-    stamped = files.embed_bytes(marker(), original, bytes.fromhex(payload))
+    stamped = files.embed_bytes(marker(), original, bytes.fromhex(payload), recorded=True)
     fields = {"title": "Morning coffee", "author": "Rachel Michetti"}
     record = Record.sign(KEY.for_device(42, "Studio 2"), stamped.payload, stamped.thumbnail, fields)
     post(server, "/v1/records", record.to_bytes())

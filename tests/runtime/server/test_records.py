@@ -3,6 +3,7 @@
 import json
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -11,6 +12,7 @@ from lumamark.cli.main import main
 from lumamark.records import uploading
 from lumamark.server import schemas
 from lumamark.server.api import MAX_UPLOAD_LINES
+from tests.runtime.files.samples import opened, pages, photo
 from tests.runtime.server.support import BEARER, KEY, captured, get, marked, plain, post
 from tests.runtime.video.footage import pan, write_clip
 
@@ -40,6 +42,18 @@ def test_only_the_token_gets_paths_and_private_fields(server, kiosk_server):
             assert b"secret" not in answer.body
             assert b"coffee" not in post(server, target, marked(), headers).body
         assert post(kiosk_server, target, picture, BEARER).body.count(b"secret") >= 2
+
+
+def test_every_page_of_an_upload_is_judged(kiosk_server):
+    picture, line = captured(9)
+    upload(kiosk_server, line)
+    true = np.array(opened(picture))
+    edited = true.copy()
+    edited[40:140, 60:160] = photo("astronaut")[50:150, 170:270]
+    answer = post(kiosk_server, "/v1/verify", pages(true, edited, photo("rocket"))).json()
+    assert (answer["ok"], answer["page"], answer["unmarked"]) == (False, 2, [{"page": 3}])
+    assert [mark["manifest"]["status"] for mark in answer["marks"]] == ["copy", "edited"]
+    schemas.Verdict.model_validate(answer)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumamark.errors import InputError
 from lumamark.keys import Key
 from lumamark.marking.format import payload as payload_code
 from lumamark.marking.format import polar
@@ -28,8 +27,9 @@ def check_tag(key: Key, payload: bytes, claimed: bytes) -> bool | None:
 
 def usable(checker: Checker, keys: Iterable[Key]) -> Checker:
     """Refuse to search with a reader key that could accept nothing."""
-    if checker is check_tag and any(key.kind == "reader" for key in keys):
-        raise InputError("a reader key needs a registry or a manifest, since it believes only signed records")
+    if checker is check_tag:
+        for key in keys:
+            key.check_reads_alone()
     return checker
 
 

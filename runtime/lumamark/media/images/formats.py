@@ -183,6 +183,13 @@ def views(
             del picture  # before the next is decoded
 
 
+def page_count(data: bytes) -> int | None:
+    """Return the pages of a document that may end in pages with no view. Other files end in their last view."""
+    format = sniff(data)
+    with _decoding(format):
+        return codec(format).page_count(data) if format == "pdf" else None
+
+
 def _shrunk(picture: Picture, least_pixels: int) -> Picture:
     """Reduce a very large picture, since turning it or converting its inks would copy it."""
     height, width = picture.pixels.shape[:2]

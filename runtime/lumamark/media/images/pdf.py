@@ -32,6 +32,11 @@ def decode(data: bytes, max_pixels: int) -> Picture:
     raise FileError("a PDF is only searched for marks; stamp its pictures before they go into it")
 
 
+def page_count(data: bytes) -> int:
+    with _LOCK, closing(pdfium.PdfDocument(data)) as document:
+        return len(document)
+
+
 def frames(data: bytes, max_pixels: int) -> Iterator[tuple[int | None, Picture]]:
     """Yield each page's pictures as they are stored, and then the page as it is drawn."""
     steps = _frames(data, max_pixels)

@@ -21,12 +21,13 @@ const toneOf = (name) => OUTCOMES[rank(name)].tone;
 const outlineOf = (mark) => mark.manifest?.shown?.outline ?? mark.region; // only that much was compared
 
 /** Word an answer of /v1/inspect or, with no `preview`, the `marks` in a camera's frame. */
-export function verdict({ marks, c2pa, seal, preview, hint }) {
+export function verdict(answer) {
+  const { marks, c2pa, seal, preview, hint } = answer;
   const kind = preview ? (preview.video ? "video" : "file") : "camera";
   const judged = marks
     .map((mark) => ({ ...mark, outcome: markOutcome(mark, kind) }))
     .sort((a, b) => rank(a.outcome) - rank(b.outcome));
-  const outcomes = new Set([...judged.map((mark) => mark.outcome), ...fileOutcomes(judged, c2pa, seal, preview)]);
+  const outcomes = new Set([...judged.map((mark) => mark.outcome), ...fileOutcomes(answer)]);
   if (seal?.found) outcomes.delete("bare"); // a seal proves more than a record would
   const [headline, ...others] = [...outcomes].sort((a, b) => rank(a) - rank(b));
   const tone = toneOf(headline);
@@ -63,7 +64,7 @@ function markOutcome({ manifest }, kind) {
   return manifest.status;
 }
 
-function* fileOutcomes(marks, c2pa, seal, preview) {
+function* fileOutcomes({ marks, c2pa, seal, preview, unmarked, unconfirmed_share }) {
   if (c2pa?.binding === "differs") yield "credentials_differ";
   if (c2pa?.state === "invalid") yield "credentials_invalid";
   else if (c2pa?.binding === "unread") yield "credentials_unread";
@@ -75,18 +76,8 @@ function* fileOutcomes(marks, c2pa, seal, preview) {
 
   // A true picture says nothing for what lies beside it in the same file.
   if (!preview || seal?.found || !marks.some((mark) => mark.manifest?.status === "copy")) return;
-  if (marks.some((mark) => mark.page || mark.track)) yield "page_only";
-  else if (!preview.video && covered(marks.map(outlineOf), preview) < WHOLE) yield "part";
-}
-
-/** Return the share of a picture that lies within any of the outlines. */
-function covered(outlines, { width, height }) {
-  const side = 200;
-  const context = new OffscreenCanvas(side, side).getContext("2d");
-  context.scale(side / width, side / height);
-  for (const points of outlines) context.fill(new Path2D(`M${points.join(" ")}Z`));
-  const { data } = context.getImageData(0, 0, side, side);
-  return data.reduce((sum, value) => sum + value, 0) / (255 * side * side);
+  if (unmarked || marks.some((mark) => mark.track)) yield "page_only";
+  else if (unconfirmed_share) yield "part";
 }
 
 /** Beside any picture but the recorded one, a camera's name would lend it trust. */
