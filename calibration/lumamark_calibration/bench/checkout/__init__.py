@@ -1,0 +1,1 @@
+"""Speed beside another checkout of lumamark, in the same run."""
