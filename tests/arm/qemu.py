@@ -38,7 +38,7 @@ def call_on_arm(function, *arguments):
             "HOME": folder,
             "PYTHONPATH": os.pathsep.join(map(str, (root / "site", REPOSITORY / "runtime", REPOSITORY))),
             "PYTHONPYCACHEPREFIX": str(root / "bytecode"),
-            "NUMBA_CACHE_DIR": folder,  # Numba's cache misses a change to a kernel's callee in another file
+            "NUMBA_CACHE_DIR": str(root / "kernels"),
             "OMP_NUM_THREADS": "1",
             "OPENBLAS_NUM_THREADS": "1",
         }

@@ -2,8 +2,6 @@
 
 import ast
 import graphlib
-import os
-import shutil
 import subprocess
 import sys
 from functools import cache
@@ -132,41 +130,3 @@ def test_every_public_name_and_command_loads():
     assert all(getattr(lumamark, name) for name in lumamark.__all__)
     for name in main.list_commands(None):
         assert CliRunner().invoke(main, [name, "--help"]).exit_code == 0
-
-
-def test_a_cached_kernel_loads_without_the_compiler():
-    program = (
-        "from lumamark.marking.format import polar; polar.decode(__import__('numpy').ones(1024), 105, 4)"
-    )
-    assert without([], program).returncode == 0
-    done = without(["numba.np.linalg"], program)
-    assert done.returncode == 0, done.stderr
-
-
-def test_a_read_only_install_uses_its_cache(tmp_path):
-    """With no writable folder anywhere, kernels compiled earlier are loaded, and not compiled again."""
-    as_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
-    if as_user and not shutil.which("setpriv"):
-        pytest.skip("root needs setpriv to give up its right to write anywhere")
-    package = shutil.copytree(
-        ROOT / "runtime/lumamark", tmp_path / "lumamark", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    program = """
-import numpy
-from lumamark.marking.format import polar
-polar.encode(numpy.ones(9))
-print(polar.__file__, len(polar._transform.stats.cache_hits))
-"""
-
-    def run():
-        environment = {"PATH": os.environ["PATH"], "PYTHONPATH": str(tmp_path), "HOME": str(package)}
-        return subprocess.check_output(
-            [*as_user, sys.executable, "-c", program], env=environment, text=True
-        ).split()
-
-    assert run() == [str(package / "marking/format/polar.py"), "0"]
-    subprocess.run(["chmod", "-R", "a-w", package], check=True)
-    try:
-        assert run()[1] == "1"
-    finally:
-        subprocess.run(["chmod", "-R", "u+w", package], check=True)

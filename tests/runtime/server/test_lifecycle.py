@@ -12,7 +12,6 @@ from operator import methodcaller
 import numpy as np
 import psutil
 import pytest
-from numba.core.dispatcher import Dispatcher
 from skimage import data
 from starlette.requests import Request as IncomingRequest
 
@@ -20,6 +19,7 @@ import lumamark
 from lumamark import files
 from lumamark.cli.serve import serve
 from lumamark.errors import LimitError
+from lumamark.jit.kernel import Kernel
 from lumamark.pipeline.pool import Pool
 from lumamark.server import jobs
 from lumamark.server.refusals import Refusal
@@ -132,7 +132,7 @@ def test_sessions_are_bounded_in_number_and_age(monkeypatch):
 
 def kernels_first_used_after_warming(signer, requests):
     def loaded():
-        kernels = (each for each in gc.get_objects() if type(each).__base__ is Dispatcher)
+        kernels = (each for each in gc.get_objects() if type(each) is Kernel)
         return {f"{kernel.__name__}{types}" for kernel in kernels for types in kernel.signatures}
 
     work = jobs.Jobs(worker_settings(signer))

@@ -1,0 +1,77 @@
+"""Compiled kernels on disk: one file each, named by a hash of all that it depends on.
+
+So a file is never stale, processes need no lock, and a folder holds wherever it is copied.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import secrets
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import llvmlite
+import numba
+import numpy as np
+from numba.core import config
+
+from lumamark.jit.families import Family
+from lumamark.storage import cache_folder
+
+INSTALLED = Path(__file__).parent.parent / "__pycache__" / "kernels"
+_CHECKSUM_BYTES = 32
+
+
+def folders() -> list[Path]:
+    """Return where kernels are looked for. A new one goes into the first of these that is writable."""
+    return (
+        [Path(config.CACHE_DIR, "lumamark")] if config.CACHE_DIR else [INSTALLED, cache_folder() / "kernels"]
+    )
+
+
+@cache
+def _toolchain() -> object:
+    versions = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), sys.platform, np.__version__
+    settings = int(config.OPT), config.BOUNDSCHECK, config.SLP_VECTORIZE, config.DEBUGINFO_DEFAULT
+    return versions, numba.__version__, llvmlite.__version__, settings
+
+
+def name_of(kernel: str, family: Family, *facts: object) -> str:
+    key = hashlib.sha256(repr((_toolchain(), family, facts)).encode()).hexdigest()
+    return f"{kernel}-{family.name}-{key[:32]}.nbc"
+
+
+def read(name: str) -> bytes | None:
+    """Return None for a file that is missing or, as after a power cut, damaged."""
+    for folder in folders():
+        with suppress(OSError):
+            data = (folder / name).read_bytes()
+            if hashlib.sha256(data[_CHECKSUM_BYTES:]).digest() == data[:_CHECKSUM_BYTES]:
+                return data[_CHECKSUM_BYTES:]
+    return None
+
+
+def write(name: str, data: bytes) -> None:
+    """Where no folder is writable, or the disk is full, the next process compiles again."""
+    for folder in folders():
+        scratch = folder / f"{secrets.token_hex(8)}.part"
+        with suppress(OSError):
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                scratch.write_bytes(hashlib.sha256(data).digest() + data)
+                scratch.replace(folder / name)
+                return
+            finally:
+                scratch.unlink(missing_ok=True)
+
+
+def writable_folder() -> Path | None:
+    for folder in folders():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    return None
