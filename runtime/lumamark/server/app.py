@@ -28,11 +28,13 @@ if TYPE_CHECKING:
     from lumamark.records.lookup import Store
 
 
-def build_app(settings: Settings, pool: Pool, store: Store | None, address: str) -> ASGIApp:
+def build_app(settings: Settings, pool: Pool, store: Store | None, address: str) -> FastAPI:
     """`address` is the IP address on which the server listens."""
     app = FastAPI(
         title="lumamark",
         summary="Stamp and read invisible watermarks.",
+        description="A POST takes a file as its body, or as the one file of a form. Options go in the query, and "
+        "an unknown one is an error, except in C2PA's resolution API.",
         version=__version__,
         docs_url=None,  # FastAPI's pages load their scripts from the internet
         redoc_url=None,
@@ -42,7 +44,7 @@ def build_app(settings: Settings, pool: Pool, store: Store | None, address: str)
         },
     )
     uploads = Uploads(settings.max_body_bytes, settings.upload_limit_s)
-    metrics = Metrics(pool, uploads)
+    metrics = app.state.metrics = Metrics(pool, uploads)
     proxied = bool(settings.proxies)
     rate = default_rate(address, proxied) if settings.rate_limit is None else settings.rate_limit
     ResolvingApi(settings, pool, uploads, Limiter(rate, proxied), metrics, store).add_routes(app.router)
@@ -68,7 +70,12 @@ def build_app(settings: Settings, pool: Pool, store: Store | None, address: str)
         return FileResponse(STATIC / "docs.html")
 
     app.mount("/static", StaticFiles(directory=STATIC, follow_symlink=True))
-    return Metered(Guard(app, settings.allowed_hosts, settings.allowed_origins), metrics)
+    return app
+
+
+def guarded(app: FastAPI, settings: Settings) -> ASGIApp:
+    """Put what every request passes through around the whole app, so that it covers a 500 too."""
+    return Metered(Guard(app, settings.allowed_hosts, settings.allowed_origins), app.state.metrics)
 
 
 async def _refused(request: Request, refusal: Refusal) -> Response:

@@ -43,6 +43,7 @@ class Connection(HttpToolsProtocol):
 
     # Since the parser last gave a head or some body: headers, trailers or chunk extensions.
     _framing_bytes = 0
+    _body_bytes = 0  # still to come, by Content-Length. They hold no framing, so the parser may take them at once
     _timer: asyncio.TimerHandle
 
     def connection_made(self, transport: Any) -> None:
@@ -59,20 +60,22 @@ class Connection(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         rest: Any = memoryview(data)
         while rest and not self.transport.is_closing():
-            room = MAX_HEAD_BYTES - self._framing_bytes
+            room = max(MAX_HEAD_BYTES - self._framing_bytes, self._body_bytes)
             part, rest = rest[:room], rest[room:]
             self._framing_bytes += len(part)
             super().data_received(part)
-            if self._framing_bytes == MAX_HEAD_BYTES and not self.transport.is_closing():
+            if self._framing_bytes >= MAX_HEAD_BYTES and not self.transport.is_closing():
                 self.transport.write(_TOO_LARGE)
                 self.transport.close()
 
     def on_headers_complete(self) -> None:
         self._framing_bytes = 0
+        self._body_bytes = int(dict(self.headers).get(b"content-length", 0))
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._framing_bytes = 0
+        self._body_bytes = max(self._body_bytes - len(body), 0)
         super().on_body(body)
 
     def on_response_complete(self) -> None:

@@ -21,7 +21,7 @@ from fastapi.concurrency import run_in_threadpool
 from lumamark.errors import LumamarkError
 from lumamark.pipeline.pool import Pool
 from lumamark.server import connections
-from lumamark.server.app import build_app
+from lumamark.server.app import build_app, guarded
 from lumamark.server.limiting import in_both_forms
 from lumamark.server.listings import warm_comparing
 from lumamark.server.settings import Settings
@@ -55,7 +55,7 @@ async def _serve(
     threads = settings.worker.recipe.threads or 1
     pool = Pool(settings.worker.prepare, settings.workers, threads, settings.job_limit_s)
     config = uvicorn.Config(
-        build_app(settings, pool, store, address),
+        guarded(build_app(settings, pool, store, address), settings),
         http=connections.Connection,
         ws="none",
         lifespan="off",
