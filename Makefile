@@ -7,10 +7,22 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-com
 
 PYTEST := -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 
-.PHONY: demo test test-numpy1 gpu lint
+.PHONY: demo quick reference test test-numpy1 gpu lint
 
 demo: $(VENV)/.demo
 	$(BIN)/python -m lumamark_calibration.demo $(if $(PHOTO),"$$PHOTO")
+
+# About a minute, once the kernels are compiled: the mark and its margin, stored formats, records and commands.
+quick: $(VENV)/.test
+	$(BIN)/python $(PYTEST) --quiet -k "not postgres and not examples_run" tests/test_docs.py $(addprefix tests/runtime/, \
+		test_keys.py test_storage.py cli/test_embed_verify.py cli/test_records.py reports \
+		$(addprefix marking/test_,format.py margin.py marker.py payload.py polar.py rule.py) \
+		$(addprefix records/test_,camera.py manifest_files.py record.py registry.py) \
+		audio/test_audio_certificate.py files/test_stamping.py provenance/test_recovery.py rdh/test_format.py \
+		timeline/test_summaries.py tracing/test_tracer.py)
+
+reference: $(VENV)/.test
+	$(BIN)/python docs/reference/generate.py
 
 test: $(VENV)/.test
 	$(BIN)/python $(PYTEST)

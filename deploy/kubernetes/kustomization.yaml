@@ -8,7 +8,7 @@ resources:
 images:
   - name: lumamark
     newName: registry.example/lumamark
-    newTag: 0.1.0
+    newTag: 0.2.0
 # The Secret's name gets a hash of its content, so a new key restarts the pods.
 secretGenerator:
   - name: lumamark-key

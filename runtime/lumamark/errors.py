@@ -40,7 +40,7 @@ class EmbedError(LumamarkError):
 
 
 class AlreadyMarkedError(EmbedError):
-    """The picture already carries a mark made with this key."""
+    """The picture already carries a mark of one of the keys' fleets."""
 
 
 class MissingExtraError(LumamarkError, ImportError):

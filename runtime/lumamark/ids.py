@@ -12,12 +12,12 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 def parse_payload(payload_hex: str | None, text: str | None) -> bytes | None:
     """Return the bytes of an ID given as hex, a UUID or text, or None if none was given."""
     if payload_hex is not None and text is not None:
-        raise InputError("give the ID as a payload in hex or as text, not both")
+        raise InputError("give the ID in hex or as text, not both")
     if text is not None:
         try:
             return text.encode()
         except UnicodeEncodeError:
-            raise InputError("the text is not valid Unicode; give these bytes as a payload in hex") from None
+            raise InputError("the text is not valid Unicode; give the ID in hex") from None
     if payload_hex is None:
         return None
     digits = payload_hex.strip()
@@ -26,9 +26,7 @@ def parse_payload(payload_hex: str | None, text: str | None) -> bytes | None:
             digits.replace("-", "") if _UUID.fullmatch(digits) else digits.removeprefix("0x")
         )
     except ValueError:
-        raise InputError(
-            f"a payload is an even number of hex digits or a UUID, not {payload_hex!r}"
-        ) from None
+        raise InputError(f"an ID is an even number of hex digits or a UUID, not {payload_hex!r}") from None
 
 
 def as_text(payload: bytes | None) -> str | None:

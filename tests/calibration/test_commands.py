@@ -66,5 +66,7 @@ def test_the_false_accept_benchmark(photos):
 
 def test_the_demo(tmp_path):
     result = run("-o", tmp_path / "demo.png", command=demo)
-    assert "carries 'lumamark', turned 30°" in result.output
+    assert (
+        result.exit_code == 0 and "EDITED" in result.output and 'device 7 "North gate", 20' in result.output
+    )
     assert cv2.imread(str(tmp_path / "demo.png")).shape[1] > 1000

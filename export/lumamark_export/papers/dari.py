@@ -1,4 +1,4 @@
-"""The networks of DARI-Mark. docs/models.md gives the reading of the paper, and the departures."""
+"""The networks of DARI-Mark. docs/results/papers.md gives the reading of the paper, and the departures."""
 
 from __future__ import annotations
 

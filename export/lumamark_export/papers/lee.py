@@ -1,4 +1,4 @@
-"""The networks of Lee et al. `narrowing` divides their widths; docs/models.md lists the other departures."""
+"""The networks of Lee et al. `narrowing` divides their widths; docs/results/papers.md lists the other departures."""
 
 from __future__ import annotations
 

@@ -16,13 +16,16 @@ if TYPE_CHECKING:
 _ORIGIN = ("c2pa_source", "c2pa_maker", "c2pa_model", "c2pa_version")
 
 timestamp_url_option = click.option(
-    "--timestamp-url", metavar="URL", help="An RFC 3161 authority to call. It needs --timestamp-trust."
+    "--timestamp-url",
+    metavar="URL",
+    help="An RFC 3161 authority to call; https://USER:PASSWORD@HOST/ logs in. It needs --timestamp-trust.",
 )
 timestamp_trust_option = click.option(
     "--timestamp-trust",
     metavar="PEM",
     envvar="LUMAMARK_TIMESTAMP_TRUST",
-    help="The roots of the timestamp authorities that you trust.",
+    show_envvar=True,
+    help="The self-signed roots of the timestamp authorities that you trust.",
 )
 # For `trust`.
 trust_options = together(
@@ -32,9 +35,19 @@ trust_options = together(
 # For `signer`, with `timestamp_trust_option`.
 signing_options = together(
     click.option("--c2pa", is_flag=True, help="Sign a C2PA manifest that binds the ID."),
-    click.option("--c2pa-cert", metavar="PEM", envvar="LUMAMARK_C2PA_CERT", help="Your certificate chain."),
     click.option(
-        "--c2pa-key", metavar="PEM", envvar="LUMAMARK_C2PA_KEY", help="That certificate's private key."
+        "--c2pa-cert",
+        metavar="PEM",
+        envvar="LUMAMARK_C2PA_CERT",
+        show_envvar=True,
+        help="Your certificate, then any intermediates. C2PA accepts no self-signed one.",
+    ),
+    click.option(
+        "--c2pa-key",
+        metavar="PEM",
+        envvar="LUMAMARK_C2PA_KEY",
+        show_envvar=True,
+        help="Its private key, without a password: P-256, P-384, P-521, Ed25519 or RSA.",
     ),
     click.option(
         "--c2pa-source",
@@ -43,7 +56,7 @@ signing_options = together(
     ),
     click.option("--c2pa-maker", metavar="NAME", help="Who makes the camera or the program that created it."),
     click.option("--c2pa-model", metavar="NAME", help="Its model."),
-    click.option("--c2pa-version", metavar="TEXT", help="Its version."),
+    click.option("--c2pa-version", metavar="TEXT", help="Its version. A capture needs all three."),
     timestamp_url_option,
 )
 

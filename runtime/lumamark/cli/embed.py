@@ -29,7 +29,13 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("source", metavar="INPUT", type=click.Path(readable=False))
-@click.option("-o", "--output", required=True, type=click.Path(readable=False), help="A file, a folder or -.")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(readable=False),
+    help="A file, whose extension gives the format; a folder; or - for standard output.",
+)
 @options.marker_options
 @options.payload_options
 @options.quality_option
@@ -67,6 +73,8 @@ def embed(keys: tuple[Key, ...], model: str, backend: str, strength: float, **gi
 
     Without --payload or --text, each file gets a random 8-byte ID, which is printed. INPUT may be - for
     standard input. A folder run that was stopped resumes when it is run again.
+
+    With --json, each line has `path`, `output`, `status`, `payload`, `notes` and `error`.
     """
     from lumamark.folders import Workers, embed_folder
     from lumamark.folders.tree import STAMPABLE, count_files

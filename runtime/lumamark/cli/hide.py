@@ -28,9 +28,14 @@ _DATA_LIMIT_BYTES = 100_000_000  # more than the largest picture holds
 @click.option("--data", "data_file", type=PATH, metavar="FILE", help="Hide this file's bytes.")
 @click.option("--text", help="Hide this text.")
 @click.option("--capacity", "only_capacity", is_flag=True, help="Only print how many bytes INPUT can hold.")
-@click.option("--predictor", type=click.Choice(["auto", "lasso", "rhombus"]), default="auto")
-@click.option("--support", default=26, metavar="N", help="The pixels that the LASSO predicts from.")
-@click.option("--window", default=17, metavar="L", help="The rows that the LASSO trains on.")
+@click.option(
+    "--predictor",
+    type=click.Choice(["auto", "lasso", "rhombus"]),
+    default="auto",
+    help="rhombus is several times faster; auto takes whichever changes this picture less.",
+)
+@click.option("--support", default=26, metavar="N", help="The pixels that the LASSO predicts from, 4 to 34.")
+@click.option("--window", default=17, metavar="L", help="The rows that the LASSO trains on, 1 to 32.")
 @force_option
 def hide(
     source: Path,
@@ -70,7 +75,11 @@ def hide(
 @json_option
 @force_option
 def restore(source: Path, output: Path | None, data_file: Path | None, as_json: bool, force: bool) -> None:
-    """Get back what `hide` hid, and the original picture."""
+    """Get back what `hide` hid, and the original picture.
+
+    With --json it prints `path`, `found`, and a `reason` if that is false; or else `bytes` and, without --data,
+    the `data` in hex.
+    """
     from lumamark import rdh
 
     if data_file:

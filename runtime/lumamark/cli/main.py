@@ -67,5 +67,6 @@ class _Main(Program, LazyGroup):
 def main() -> None:
     """Stamp and read invisible watermarks.
 
-    Exit status: 0 done or found, 1 not found, 2 error.
+    Exit status: 0 done or found, 1 not found, 2 error. An error is one line, and with --json also a line with
+    `path` and `error`. No command replaces one of its inputs. An option that takes one value cannot be repeated.
     """

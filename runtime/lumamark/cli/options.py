@@ -47,12 +47,12 @@ key_option = click.option(
     show_envvar=True,
     metavar="KEYFILE",
     callback=_load_keys,
-    help="A key file. Repeat it to read with several; the first stamps.",
+    help="A key file. Repeat it, or separate names by : in the variable, to read with several; the first stamps.",
 )
 source_argument = click.argument("source", metavar="INPUT", type=PATH)
 model_option = click.option("--model", default="lattice", help="A shipped model's name, or a card's path.")
 backend_option = click.option("--backend", default="auto", help="What runs the networks; see `doctor`.")
-strength_option = click.option("--strength", default=1.0, help="Multiplies the mark's amplitude.")
+strength_option = click.option("--strength", default=1.0, help="Multiplies the mark's amplitude, up to 16.")
 quality_option = click.option(
     "--quality", type=click.IntRange(1, 100), help="For lossy formats.  [default: a JPEG's own]"
 )

@@ -256,7 +256,10 @@ def _in_words(entry: Entry, revoked: bool) -> str:
 )  # not needed, but its siblings take one
 @options.force_option
 def export(location: str, output: str, public: bool, force: bool) -> None:
-    """Copy the records, their times of receipt and the revocations: by default a snapshot for a kiosk."""
+    """Copy the records, their times of receipt and the revocations: by default a snapshot for a kiosk.
+
+    Timestamps are copied too. With --private it is a backup.
+    """
     from lumamark.records.database import is_url
     from lumamark.storage import check_target
 

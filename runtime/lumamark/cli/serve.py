@@ -20,9 +20,19 @@ from lumamark.marking.recipe import Recipe
     "--host", default="127.0.0.1", envvar="LUMAMARK_HOST", show_envvar=True, help="The address to listen on."
 )
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
-@click.option("--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="Answer to this name too.")
 @click.option(
-    "--allow-origin", "allowed_origins", multiple=True, metavar="URL", help="Answer this site's pages too."
+    "--allow-host",
+    "allowed_hosts",
+    multiple=True,
+    metavar="NAME",
+    help="Answer to this name too, or * for any. Repeatable.",
+)
+@click.option(
+    "--allow-origin",
+    "allowed_origins",
+    multiple=True,
+    metavar="URL",
+    help="Answer this site's pages too, or * for any. Repeatable.",
 )
 @click.option(
     "--proxy",
@@ -30,7 +40,7 @@ from lumamark.marking.recipe import Recipe
     multiple=True,
     type=ipaddress.ip_network,
     metavar="ADDRESS",
-    help="Believe X-Forwarded-For from this address or network.",
+    help="Believe X-Forwarded-For from this address or network. Repeatable.",
 )
 @click.option(
     "--rate-limit",
@@ -38,24 +48,33 @@ from lumamark.marking.recipe import Recipe
     help="Requests a minute for each client; 0 is no limit.  [default: 300; 0 on loopback with no --proxy]",
 )
 @click.option("--name", help="The name on the kiosk page.")
-@click.option("--logo", metavar="FILE", help="The logo beside it: PNG, SVG or JPEG.")
+@click.option(
+    "--logo", metavar="FILE", help="The logo beside it: SVG, PNG, JPEG, WebP, AVIF or GIF, up to 5 MB."
+)
 @click.option("--wording", metavar="FILE.json", help="The page's words, in any language.")
 @options.record_options
 @click.option(
     "--create", is_flag=True, help="Make the registry if it is missing, as a server that stamps does."
 )
-@click.option("--signer", "signers", multiple=True, metavar="KEYFILE.pub", help="Check this signer's seals.")
+@click.option(
+    "--signer", "signers", multiple=True, metavar="KEYFILE.pub", help="Check this signer's seals. Repeatable."
+)
 @credentials.trust_options
 @credentials.signing_options
 @click.option("--workers", type=click.IntRange(1), help="Processes.  [default: one for each core, up to 8]")
-@click.option("--threads", type=click.IntRange(1), default=1, help="Threads in each worker.")
+@click.option(
+    "--threads",
+    type=click.IntRange(1),
+    default=1,
+    help="Threads in each worker. With cores to spare, more shorten a search.",
+)
 @click.option("--queue", type=click.IntRange(1), default=64, help="Requests that may wait; more get a 503.")
 @click.option("--max-body-mb", type=click.IntRange(1, 2000), default=100, help="A larger upload gets a 413.")
 @click.option("--max-megapixels", type=click.IntRange(1, 250), default=120, help="So does a larger picture.")
 def serve(**given: Any) -> None:
     """Serve the HTTP API and the kiosk page.
 
-    Embedding is off unless LUMAMARK_TOKEN holds a secret, which clients then send as a bearer token. Only
+    Stamping is off unless LUMAMARK_TOKEN holds a secret, which clients then send as a bearer token. Only
     they are told a record's path and private fields. New records go to the registry, or the first manifest.
     """
     with needs_extra("server"):
@@ -70,7 +89,7 @@ def serve(**given: Any) -> None:
     token = os.environ.pop("LUMAMARK_TOKEN", "").strip() or None  # the workers have no use for it
     keys = given["keys"]
     stamps = token is not None and keys[0].kind != "reader"
-    embedding = (
+    stamping = (
         "on"
         if stamps
         else "off with a reader key"
@@ -79,7 +98,7 @@ def serve(**given: Any) -> None:
     )
     trust, signer = credentials.trust(given), credentials.signer(given)
     if signer and not stamps:
-        raise click.UsageError(f"--c2pa signs what the server stamps, and embedding is {embedding}")
+        raise click.UsageError(f"--c2pa signs what the server stamps, and stamping is {stamping}")
     with options.stored_records(keys, given, stamps or given["create"], trust.timestamps) as store:
         worker = WorkerSettings(
             Recipe(**{field.name: given[field.name] for field in fields(Recipe)}),
@@ -102,4 +121,4 @@ def serve(**given: Any) -> None:
             credentials=signer,
         )
         click.echo("lumamark: warming up; a first start compiles for up to a minute", err=True)
-        run(settings, store, lambda url: click.echo(f"ready at {url} (embedding is {embedding})"))
+        run(settings, store, lambda url: click.echo(f"ready at {url} (stamping is {stamping})"))

@@ -90,6 +90,7 @@ class Report:
 
     @property
     def results(self) -> tuple[Result, ...]:
+        """One for each mark."""
         return tuple(mark.result for mark in self.marks)
 
     @property
@@ -99,6 +100,7 @@ class Report:
 
     @property
     def listings(self) -> tuple[Listing, ...]:
+        """What the records say of each mark, if they were asked."""
         return tuple(mark.listing for mark in self.marks if mark.listing is not None)
 
     @property

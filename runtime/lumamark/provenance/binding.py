@@ -48,15 +48,21 @@ class Trust:
 class Binding:
     """What a file's C2PA manifest says of its mark."""
 
-    binding: str  # "matches", "differs", "none" (it binds no lumamark ID) or "unread"
-    state: str | None = None  # "trusted", "valid" (intact, but from an unknown signer) or "invalid"
+    binding: (
+        str  # "matches" the pixels' mark, "differs" from it, "none" (it binds no lumamark ID) or "unread"
+    )
+    # "trusted"; "valid", which is intact but from a signer that nobody vouched for; or "invalid": the file has
+    # changed, the manifest is damaged, or its certificate has expired.
+    state: str | None = None
     payload: str | None = None  # the ID that it binds, in hex
-    signer: str | None = None
-    problem: str | None = None
-    manifest_id: str | None = None
-    source_type: str | None = None  # these three are the signer's word, in the action `c2pa.created`
-    made_by: str | None = None
-    made_at: str | None = None
+    signer: str | None = (
+        None  # the certificate's common name. It means something only if `state` is "trusted"
+    )
+    problem: str | None = None  # why the manifest is invalid or unread, such as a missing extra
+    manifest_id: str | None = None  # its label
+    source_type: str | None = None  # how the file was created, by the signer's word
+    made_by: str | None = None  # the camera or the program, likewise
+    made_at: str | None = None  # and the time
     existed_by: str | None = None  # by the word of a trusted timestamp authority
 
     @property

@@ -15,23 +15,32 @@ from lumamark.times import time_of
 
 @dataclass(frozen=True)
 class Listing:
-    """What the records say of a mark. It is true for a copy of the picture that got the ID."""
+    """What the records say of a mark. It is true for a copy of the picture that got the ID.
+
+    A revoked record's time, fields and path are left out, since a thief may have written them.
+    """
 
     status: str  # "copy", "edited", "moved" (the ID is another picture's), "unsure", "unlisted" or "revoked"
-    path: str | None = None  # of the file that got the ID
-    similarity: float | None = None
+    path: str | None = None  # of the file that got the ID. Private
+    similarity: float | None = None  # the correlation of the two pictures' coarse structure, from 0 to 1
     device: dict[str, Any] | None = None  # the `number` and `name` of the device that signed
     time: str | None = None  # by the stamper's clock
-    fields: dict[str, str] = field(default_factory=dict)
-    edits: tuple[Area | Change, ...] | None = None  # a picture's or a video's. None: they were not looked for
-    signer: str | None = None  # as `Record.signer`
+    fields: dict[str, str] = field(
+        default_factory=dict
+    )  # the owner's. All but `title` and `author` are private
+    # Up to 64 areas of a picture, the largest first, or a video's changes. None if they were not looked for.
+    edits: tuple[Area | Change, ...] | None = None
+    # "device"; "fleet"; "adopted", for an unsigned line that the fleet key vouched for; or None, if unsigned.
+    signer: str | None = None
     received: str | None = None  # by the registry's clock
-    unclear: tuple[Area, ...] = ()  # these three as in `Comparison`
-    shown: Area | None = None
+    unclear: tuple[Area, ...] = ()  # areas that differ, where light, a finger or a page could be the cause
+    shown: Area | None = None  # the part of the original that the copy shows. None if it was not recognised
+    # The side, in the original's pixels, of the smallest square 64 grey levels lighter or darker that would not
+    # pass as "copy", in nine places of ten. It is estimated from this copy's noise.
     smallest_edit_px: int | None = None
     timeline: Course | None = None  # how a video runs along its recording
     c2pa_id: str | None = None  # of the C2PA manifest that the record keeps. Only a copy is told
-    existed_by: str | None = None  # the record, by the word of a trusted timestamp authority
+    existed_by: str | None = None  # when the record did, by the word of a trusted timestamp authority
     thumbnail: Thumbnail | None = field(default=None, repr=False, compare=False, metadata={"exclude": True})
 
     def __bool__(self) -> bool:

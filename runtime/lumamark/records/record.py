@@ -58,7 +58,7 @@ def _cipher(key: Key, payload: bytes, tag: bytes, part: str) -> ChaCha20Poly1305
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """One capture's record. Make one with `sign`, or with `checked` from a line that came from elsewhere."""
+    """What a stamper signed about one picture or video."""
 
     line: Line = field(repr=False)
 
@@ -148,6 +148,7 @@ class Record:
 
     @property
     def payload(self) -> bytes:
+        """The ID."""
         return bytes.fromhex(self.line["id"])
 
     @property

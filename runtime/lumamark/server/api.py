@@ -247,13 +247,13 @@ class Api:
     def _authorise(self, request: Request) -> None:
         if self._keys[0].kind == "reader":
             raise Refusal(
-                "embedding is off: it needs a device key or the fleet key, and this server has a reader key",
+                "stamping is off: it needs a device key or the fleet key, and this server has a reader key",
                 403,
             )
         if self._settings.token is None:
-            raise Refusal("embedding is off: start the server with a secret in LUMAMARK_TOKEN", 403)
+            raise Refusal("stamping is off: start the server with a secret in LUMAMARK_TOKEN", 403)
         if not self._has_token(request):
-            raise Refusal("embedding needs the server's token, as 'Authorization: Bearer TOKEN'", 401)
+            raise Refusal("stamping needs the server's token, as 'Authorization: Bearer TOKEN'", 401)
 
     async def _read(self, request: Request, job: str, with_marks: bool, **options: Any) -> Response:
         async with self._receive(request) as upload:

@@ -43,7 +43,9 @@ class Connection(HttpToolsProtocol):
 
     # Since the parser last gave a head or some body: headers, trailers or chunk extensions.
     _framing_bytes = 0
-    _body_bytes = 0  # still to come, by Content-Length. They hold no framing, so the parser may take them at once
+    _body_bytes = (
+        0  # still to come, by Content-Length. They hold no framing, so the parser may take them at once
+    )
     _timer: asyncio.TimerHandle
 
     def connection_made(self, transport: Any) -> None:

@@ -19,13 +19,23 @@ class Metrics:
         self._pool = pool
         self.registry = registry = CollectorRegistry()
         self.requests = Counter(
-            "lumamark_requests", "Requests answered, by `route` and `status`.", ["route", "status"], registry=registry
+            "lumamark_requests",
+            "Requests answered, by `route` and `status`.",
+            ["route", "status"],
+            registry=registry,
         )
         self.seconds = Histogram(
-            "lumamark_request_seconds", "Time to answer, by `route`.", ["route"], registry=registry, buckets=_BUCKETS_S
+            "lumamark_request_seconds",
+            "Time to answer, by `route`.",
+            ["route"],
+            registry=registry,
+            buckets=_BUCKETS_S,
         )
         self.verdicts = Counter(
-            "lumamark_verdicts", "Files and frames read, by `route` and `outcome`: `found`, `not_found` or `rejected`.", ["route", "outcome"], registry=registry
+            "lumamark_verdicts",
+            "Files and frames read, by `route` and `outcome`: `found`, `not_found` or `rejected`.",
+            ["route", "outcome"],
+            registry=registry,
         )
         gauges = {
             "workers_ready": ("Workers that are warm.", lambda: len(pool.warm)),

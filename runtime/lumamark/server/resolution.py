@@ -28,7 +28,7 @@ class Limit(_Query):
 
 
 class BindingQuery(_Query):
-    alg: str = Field(description=f"{ALGORITHM}.")
+    alg: str = Field(description=f"Must be {ALGORITHM}.")
     value: str = Field(min_length=1, description="The ID's bytes, in Base64.")
 
 

@@ -17,7 +17,7 @@ _OF_A_RECORD = ("status", "path", "device", "time", "fields", "signer", "receive
 class Recipient:
     """An ID whose mark is in the copy."""
 
-    key_id: str
+    key_id: str  # of the fleet
     evidence: Evidence
     records: tuple[Listing, ...]  # of this ID and this original, each "listed" or "revoked"
 
@@ -61,7 +61,7 @@ class Finding:
     recipients: tuple[Recipient, ...]  # the strongest first
     tested: int  # IDs
     bound: float  # on the chance that any innocent one of them is named
-    likeness: float  # of the copy to the original
+    likeness: float  # of the copy to the original, in standard deviations. A match needs 9
     resaved: bool  # no record has the original's hash, and its records were found by their thumbnails
     copy: Exhibit
     original: Exhibit
@@ -70,7 +70,11 @@ class Finding:
         return self.status == "traced"
 
     def as_json(self) -> dict[str, Any]:
-        """Return what `lumamark trace --json` prints, but for the path."""
+        """Return what `lumamark trace --json` prints, but for the path.
+
+        That is `ok` and these fields, with `resaved` in `original`. A recipient has its `id` in hex, and the fields
+        of its `evidence`.
+        """
         return {
             "ok": bool(self),
             "status": self.status,

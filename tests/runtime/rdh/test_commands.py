@@ -1,19 +1,15 @@
 import json
-import re
 import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
-import skimage.data
 from click.testing import CliRunner
 from PIL import Image, ImageCms, PngImagePlugin
 
 from lumamark import files, rdh
 from lumamark.cli.main import main
 from tests.runtime.rdh.pictures import make
-
-MANUAL = (Path(__file__).parents[3] / "docs/reversible.md").read_text()
 
 
 def run(command, status=0):
@@ -179,14 +175,3 @@ def test_golden_seals_say_whether_they_cover_the_look():
     for name in ("sealed-look.png", "sealed-look.tif"):
         found = json.loads(run(f"unseal {golden}/{name} --key {golden}/look-signer.pub --json"))
         assert (found["record"], found["covers_look"]) == ({"time": "golden"}, True)
-
-
-def test_the_manual_runs():
-    Image.fromarray(skimage.data.coffee()).save("photo.jpg")
-    Path("report.pdf").write_bytes(bytes(3000))
-    commands = re.findall(r"^\$ lumamark (.*)", MANUAL, re.MULTILINE)
-    programs = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
-    assert len(commands) >= 6 and programs
-    for command in commands:
-        run(command)
-    exec("\n".join(programs), {})

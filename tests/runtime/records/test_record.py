@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import io
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,14 +17,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from lumamark import Key, LumamarkError
+from lumamark import Camera, Key, LumamarkError
 from lumamark.pixels.luma import Luma
 from lumamark.records import Manifest, Record, Registry
 from lumamark.records.fields import parse_fields
 from lumamark.records.lines import RecordError, parse_line
 from lumamark.records.members import PRIVATE
 from lumamark.records.thumbnail import Thumbnail
-from tests.runtime.files.samples import photo
+from tests.runtime.files.samples import PAYLOAD, photo
 from tests.runtime.records.fleet import (
     FLEET,
     GATE,
@@ -94,6 +95,27 @@ def test_the_golden_files_give_their_verdicts():
     assert whole.fields == {"title": "Tür 北 🚪", "case": "secret-2291"}
     assert replace(public, received=None) == whole.public()
     assert (public.path, public.fields) == (None, {"title": "Tür 北 🚪"})
+
+
+def test_the_golden_backup_keeps_each_kind_of_signer_and_a_withdrawal(tmp_path):
+    with Registry(shutil.copy(GOLDEN / "backup-1.db", tmp_path)) as backup:
+        fine, adopted, gone = (
+            judge(backup, marked(payload=each)) for each in (b"by fleet", PAYLOAD, GATE.prefix + b"gone")
+        )
+    assert (fine.status, fine.signer, fine.path, fine.fields) == (
+        "copy",
+        "fleet",
+        "fine.jpg",
+        {"case": "secret"},
+    )
+    assert fine.thumbnail.size == (407, 272)  # of detail 2
+    assert (adopted.status, adopted.signer, gone.status) == ("copy", "adopted", "revoked")
+
+
+def test_the_golden_counter_goes_on(tmp_path, monkeypatch):
+    monkeypatch.setattr("time.time", lambda: 0)
+    camera = Camera(GATE, tmp_path / "manifest", counter=shutil.copy(GOLDEN / "device-7.counter", tmp_path))
+    assert camera.capture(photo()[..., 1].copy()).payload == GATE.prefix + (31850092).to_bytes(4, "big")
 
 
 def places_in(value, path=()):
