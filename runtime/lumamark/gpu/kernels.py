@@ -16,8 +16,9 @@ import numpy as np
 from lumamark.errors import FileError, ModelError
 from lumamark.gpu.device import Gpu, Lane, UnavailableError, open_gpu
 from lumamark.pixels.kernels import RESIDUAL_LIMIT, RESIDUAL_STEPS
-from lumamark.pixels.luma import Coding, Shape, Taps, dither
+from lumamark.pixels.luma import Coding, Shape
 from lumamark.pixels.resident import Frame
+from lumamark.pixels.taps import Taps, dither
 from lumamark.storage import cache_folder, read_file, write_file
 
 Launch = Callable[[], None]  # queues a kernel whose arguments are already on the GPU
@@ -80,7 +81,7 @@ class Kernels:
             self._taps("bilinear rows", row_taps),
             self._taps("bilinear columns", column_taps),
             struct.pack("Q2i", self.lane.upload("residual", residual), *residual.shape),
-            struct.pack("Q", self.lane.upload_table("dither", dither(8, 1, 1, coding.dropped_bits))),
+            struct.pack("Q", self.lane.upload_table("dither", dither(coding.dropped_bits))),
         )
         (height, width), size = plane.shape, plane.itemsize
         in_runs = plane.strides[1] == size and not any(

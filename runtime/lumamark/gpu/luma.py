@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from lumamark.gpu.kernels import Launch, load_kernels
-from lumamark.pixels.luma import Coding, Luma, Taps, luma_weights
+from lumamark.pixels.luma import Coding, Luma, luma_weights
 from lumamark.pixels.resident import Frame
+from lumamark.pixels.taps import Taps
 
 
 class GpuLuma(Luma):
@@ -33,7 +34,9 @@ class GpuLuma(Luma):
         """Upload a residual, and return the launch that adds it. The caller holds the kernels' lane."""
         return self._kernels.add(self.frame, self.coding, *self._fit(residual))
 
-    def _shrink(self, weights: np.ndarray, row_taps: Taps, column_taps: Taps, out: np.ndarray) -> None:
+    def _shrink(self, weights: np.ndarray, row_taps: Taps, column_taps: Taps) -> np.ndarray:
+        out = np.empty((len(row_taps[0]), len(column_taps[0])), np.float32)
         with self._kernels.lane.use():
             self._kernels.shrink(self.frame, weights, row_taps, column_taps)()
             self._kernels.lane.download("grid", out)
+        return out

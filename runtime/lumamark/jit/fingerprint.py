@@ -57,7 +57,7 @@ def _function_parts(value: Any, seen: list[object]) -> Iterator[object]:
     names = list(dict.fromkeys(_names(value.__code__)))
     used = [value.__globals__[name] for name in names if name in value.__globals__]
     enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
-    yield from _parts([value.__code__, value.__defaults__, enclosed, used], names, seen)
+    yield from _parts([value.__code__, value.__defaults__, vars(value), enclosed, used], names, seen)
 
 
 def _names(code: CodeType) -> Iterator[str]:

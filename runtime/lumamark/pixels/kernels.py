@@ -1,7 +1,9 @@
 """The two full-resolution steps: shrink to a grid; enlarge a residual and add it.
 
-A picture arrives as a flat array with a row stride, since Numba vectorises only what it knows is contiguous.
-Indices are unsigned so that they need no test for wrapping.
+A picture arrives as a flat array with a row stride. Its rows are taken a vector at a time, and the last vector
+of a row steps back to end where the row does, so at least `MIN_ROW` samples must follow the start of each row.
+Reading several rows side by side defeats a processor's own prefetching, so the next ones are asked for in order.
+Both kernels do the rows from `band[0]` up to `band[1]`, so that threads can share a picture.
 """
 
 from __future__ import annotations
@@ -9,179 +11,133 @@ from __future__ import annotations
 import numpy as np
 
 from lumamark.jit import exact_kernel, fast_kernel
+from lumamark.pixels.lanes import (
+    RUN,
+    cast,
+    full,
+    high_product,
+    least,
+    load,
+    load_runs,
+    most,
+    prefetch,
+    store,
+    sum_runs,
+    widened,
+)
 
 RESIDUAL_STEPS = 256  # a residual is held in int16, in these steps of an 8-bit grey level
 RESIDUAL_LIMIT = 60.0  # grey levels; twice this, in steps, must fit in int16
+MIN_ROW = 64
+PIECE = 16  # samples that are enlarged at once, from one pair of the residual's values
+DITHER_SIDE = 8
+DITHER_ROW = 128  # samples: a vector, from any place in eight pixels
+
+_BLOCK = RUN * RUN
 
 
 @fast_kernel
 def shrink(
     samples: np.ndarray,
-    row_stride: int,
-    width: int,
-    step: int,
-    weights: np.ndarray,
+    stride: int,
     row_taps: tuple[np.ndarray, np.ndarray],
-    column_taps: tuple[np.ndarray, np.ndarray],
+    column_runs: tuple[np.ndarray, np.ndarray, int],
+    scratch: tuple[np.ndarray, np.ndarray, int],
     out: np.ndarray,
+    band: tuple[int, int],
 ) -> None:
-    """Average luma by area into `out`. A pixel is `step` samples, of which `weights` covers the first 1 or 3.
+    """Average luma by area into `out`, which is at least RUN wide.
 
-    Taps are (the first source index [n], the shares from there on [n, taps]) for each output place.
+    row_taps: (the first source row [n], the shares from there on [n, taps]). column_runs: for each group of
+    RUN outputs, several rounds of (where their runs of samples start, the weights), and the number of rounds.
+    scratch: (zeros for a row and the runs past its end, room for a row's taps, the row's length).
     """
     first_rows, row_shares = row_taps
-    first_columns, column_shares = column_taps
-    length = (width - 1) * step + len(weights)
-    mixed = np.empty(length, np.float32)
-    luma = np.zeros(width + column_shares.shape[1], np.float32)
-    for y in range(out.shape[0]):
-        mixed[:] = 0
+    starts, weights, rounds = column_runs
+    mixed, taken, length = scratch
+    for y in range(band[0], band[1]):
+        count = 0
         for tap in range(row_shares.shape[1]):
-            share = row_shares[y, tap]
-            if share:
-                row = samples[(first_rows[y] + tap) * row_stride :]
-                for i in range(length):
-                    mixed[i] += share * np.float32(row[i])
-        if len(weights) == 1:
-            _take_grey(mixed, step, weights[0], luma[:width])
-        elif step == 3:
-            for x in range(width):
-                luma[x] = (
-                    weights[0] * mixed[3 * x] + weights[1] * mixed[3 * x + 1] + weights[2] * mixed[3 * x + 2]
-                )
-        else:
-            for x in range(width):
-                luma[x] = (
-                    weights[0] * mixed[4 * x] + weights[1] * mixed[4 * x + 1] + weights[2] * mixed[4 * x + 2]
-                )
-        _apply_taps(luma, first_columns, column_shares, out[y])
+            taken[count] = tap
+            count += row_shares[y, tap] != 0
+        top = np.int64(first_rows[y]) * stride
+        ahead = top + (np.int64(taken[count - 1]) + 1) * stride
+        for start in range(0, length, MIN_ROW):
+            x = min(start, length - MIN_ROW)
+            total = full(MIN_ROW, np.float32(0))
+            for index in range(count):
+                place = taken[index]
+                prefetch(samples, ahead)
+                ahead += MIN_ROW
+                row = load(samples, top + np.int64(place) * stride + x, MIN_ROW)
+                total = total + cast(row, np.float32) * row_shares[y, place]
+            store(mixed, x, total)
 
-
-@fast_kernel
-def _take_grey(mixed: np.ndarray, step: int, weight: float, luma: np.ndarray) -> None:
-    if step == 1:
-        for x in range(len(luma)):
-            luma[x] = weight * mixed[x]
-    else:
-        for x in range(len(luma)):
-            luma[x] = weight * mixed[np.uint64(step * x)]
-
-
-@fast_kernel
-def _apply_taps(source: np.ndarray, firsts: np.ndarray, shares: np.ndarray, out: np.ndarray) -> None:
-    """Taps come in threes, so that the innermost loop has a fixed length and unrolls."""
-    out[:] = 0
-    for tap in range(0, shares.shape[1], 3):
-        a, b, c = source[tap:], source[tap + 1 :], source[tap + 2 :]
-        for x in range(len(out)):
-            first = firsts[x]
-            out[x] += (
-                shares[x, tap] * a[first] + shares[x, tap + 1] * b[first] + shares[x, tap + 2] * c[first]
-            )
-
-
-@exact_kernel
-def _enlarge_row(
-    residual: np.ndarray, taps: tuple[np.ndarray, np.ndarray], step: int, colours: int, out: np.ndarray
-) -> None:
-    """Enlarge one row of the residual, in fixed point, onto the samples that carry luma."""
-    firsts, fractions = taps
-    fixed = np.empty(len(residual) + 1, np.int16)
-    for x in range(len(residual)):
-        level = min(max(residual[x], np.float32(-RESIDUAL_LIMIT)), np.float32(RESIDUAL_LIMIT))
-        fixed[x] = np.int32(level * np.float32(RESIDUAL_STEPS))
-    fixed[-1] = fixed[-2]
-    # Gathering is the one step that cannot be vectorised, so it fetches a value and its rise as one word.
-    segments, gathered = np.empty(len(residual), np.int32), np.empty(len(firsts), np.int32)
-    for x in range(len(residual)):
-        segments[x] = fixed[x] << 16 | (fixed[x + 1] - fixed[x]) & 0xFFFF
-    for x in range(len(firsts)):
-        gathered[x] = segments[firsts[x]]
-    values = out if step == 1 else np.empty(len(firsts), np.int16)
-    for x in range(len(firsts)):
-        rise = np.int32(np.int32(np.int16(gathered[x])) * np.int32(fractions[x]))
-        values[x] = (gathered[x] >> 16) + (rise >> 15)
-
-    if colours == 3 and step == 3:
-        for x in range(len(firsts)):
-            out[3 * x] = out[3 * x + 1] = out[3 * x + 2] = values[x]
-    elif step > 1:
-        for colour in range(colours):
-            for x in range(len(firsts)):
-                out[np.uint64(x * step + colour)] = values[x]
+        line, at = out[y], 0
+        for x in range(0, len(line), RUN):
+            products = full(_BLOCK, np.float32(0))
+            for _ in range(rounds):
+                products = products + load_runs(mixed, starts, at) * load(weights, at * RUN, _BLOCK)
+                at += RUN
+            store(line, min(x, len(line) - RUN), sum_runs(products))
 
 
 @exact_kernel
 def add(
     source: np.ndarray,
     target: np.ndarray,
-    strides: tuple[int, int, int],
-    colours: int,
+    strides: tuple[int, int],
     residual: np.ndarray,
     row_taps: tuple[np.ndarray, np.ndarray],
-    column_taps: tuple[np.ndarray, np.ndarray],
-    dither: np.ndarray,
+    pieces: tuple[np.ndarray, np.ndarray, np.ndarray],
+    vectors: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     coding: tuple[int, int, int, int],
+    scratch: np.ndarray,
+    band: tuple[int, int],
 ) -> None:
     """Write `source` plus the bilinearly enlarged, dithered residual to `target`, which may be `source`.
 
-    strides: of the source's rows, the target's rows and the pixels. Taps: (first index, Q15 fraction).
-    dither: [8, row length] int16. coding: (bits dropped from a residual step, padding bits, lowest, highest).
+    row_taps: (first index, Q15 fraction). `pieces` and `vectors` are as in `taps`. scratch: three int16 rows, and
+    a PIECE more. coding: (bits dropped from a residual step, padding bits, lowest, highest).
     """
-    source_stride, target_stride, step = strides
     first_rows, row_fractions = row_taps
-    length = dither.shape[1]
-    upper, lower = np.zeros(length, np.int16), np.zeros(length, np.int16)
-    change = np.empty(length, np.int16)
-    # 8-bit rows drop their bits as they add, which saves a pass.
-    dropped = 0 if source.itemsize == 1 else coding[0]
-    held = -2
-    for y in range(len(first_rows)):
-        wanted = int(first_rows[y])
-        if wanted != held:
-            if wanted == held + 1:
-                upper, lower = lower, upper
-            else:
-                _enlarge_row(residual[wanted], column_taps, step, colours, upper)
-            _enlarge_row(residual[min(wanted + 1, len(residual) - 1)], column_taps, step, colours, lower)
-            held = wanted
-        _quantise(upper, lower, row_fractions[y], dither[y & 7], dropped, change)
-        _add_row(source[y * source_stride :], change, coding, target[y * target_stride :])
+    cells, piece_starts, fractions = pieces
+    starts, phases, masks, dither = vectors
+    dropped, padding, lowest, highest = coding
+    upper, lower, fixed = scratch[0], scratch[1], scratch[2]
+    width, top = residual.shape[1], band[0]
+    for held in range(np.int64(first_rows[top]) - 1, first_rows[band[1] - 1] + 1):
+        upper, lower = lower, upper
+        row = residual[min(held + 1, len(residual) - 1)]
+        for x in range(width):
+            limited = min(max(row[x], np.float32(-RESIDUAL_LIMIT)), np.float32(RESIDUAL_LIMIT))
+            fixed[x] = np.int32(limited * np.float32(RESIDUAL_STEPS))
+        fixed[width] = fixed[width - 1]
+        for piece in range(len(cells)):  # each writes over the end of the one before
+            cell, start = cells[piece], piece_starts[piece]
+            left, fraction = full(PIECE, fixed[cell]), load(fractions, start, PIECE)
+            step = full(PIECE, fixed[np.uint64(cell + 1)]) - left
+            # A Q16 fraction of a half or more reads as negative, which takes away one whole step.
+            store(lower, start, left + high_product(step, fraction) + (step & fraction >> 15))
 
-
-@exact_kernel
-def _quantise(
-    upper: np.ndarray, lower: np.ndarray, fraction: int, dither: np.ndarray, dropped: int, change: np.ndarray
-) -> None:
-    # Numba widens all integers to 64 bits. The casts, and shifts by constants alone, keep the lanes narrow.
-    weight = np.int16(fraction >> 8)  # Q7; the rise is split in two, so that each product fits in 16 bits
-    for i in range(len(change)):
-        rise = np.int16(lower[i] - upper[i])
-        change[i] = upper[i] + (rise >> 7) * weight + (np.int16((rise & 127) * weight) >> 7) + dither[i]
-    if dropped:
-        factor = np.int32(256 >> dropped)
-        for i in range(len(change)):
-            change[i] = np.int32(np.int32(change[i]) * factor) >> 8
-
-
-@exact_kernel
-def _add_row(
-    source: np.ndarray, change: np.ndarray, coding: tuple[int, int, int, int], target: np.ndarray
-) -> None:
-    """Add within the legal range. A sample that lies outside it is never pushed further out, nor pulled in."""
-    _, padding, lowest, highest = coding
-    if source.itemsize == 1:
-        low, high = np.int16(lowest), np.int16(highest)
-        for i in range(len(change)):
-            old = np.int16(source[i])
-            change[i] = min(max(np.int16(old + (change[i] >> 8)), min(old, low)), max(old, high))
-        for i in range(len(change)):  # a loop of its own, as `target` may be `source`
-            target[i] = change[i]
-    else:
-        wide_low, wide_high, unit = np.int32(lowest), np.int32(highest), np.int32(1 << padding)
-        for i in range(len(change)):
-            wide = np.int32(source[i])
-            moved = np.int32(wide + np.int32(np.int32(change[i]) * unit))
-            change[i] = min(max(moved, min(wide, wide_low)), max(wide, wide_high))
-        for i in range(len(change)):
-            target[i] = change[i]
+        # All the rows between these two of the residual are done together, while that stays in registers.
+        end = top
+        while end < band[1] and first_rows[end] == held:
+            end += 1
+        ahead = 0
+        for vector in range(len(starts)):
+            x, mask = starts[vector], load(masks, vector * MIN_ROW, MIN_ROW)
+            above, below = load(upper, x, MIN_ROW) & mask, load(lower, x, MIN_ROW) & mask
+            rise = below - above
+            for y in range(top, end):
+                weight = np.int16(row_fractions[np.uint64(y)] >> 8 << 9)  # Q7, as Q16
+                thresholds = load(dither, (y % DITHER_SIDE) * DITHER_ROW + phases[vector], MIN_ROW)
+                level = (below if weight < 0 else above) + high_product(rise, weight) + thresholds
+                prefetch(source, end * strides[0] + ahead)
+                prefetch(target, end * strides[1] + ahead)
+                ahead += MIN_ROW
+                old = widened(load(source, y * strides[0] + x, MIN_ROW))
+                new = old + (level >> dropped - padding & -1 << padding)
+                # A sample that lies outside the legal range is never pushed further out, nor pulled in.
+                store(target, y * strides[1] + x, least(most(new, least(old, lowest)), most(old, highest)))
+        top = end

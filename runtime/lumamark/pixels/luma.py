@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from lumamark.errors import InputError
 from lumamark.pixels import kernels
+from lumamark.pixels.bands import in_bands
+from lumamark.pixels.lanes import RUN
+from lumamark.pixels.taps import Taps, area_taps, bilinear_taps, column_pieces, column_runs, row_vectors
 
 Shape = tuple[int, int]
-Taps = tuple[np.ndarray, np.ndarray]  # for each target place: the first source place, and its weights
 
 _RGB_WEIGHTS = (0.299, 0.587, 0.114)
 _MAX_PIXEL_STEP = 4
@@ -50,12 +52,17 @@ class Coding:
 class Luma:
     """The luma of an array, which is not copied if its rows can be read where they lie."""
 
+    threads = 1  # that may share a large picture's rows
+
     def __init__(self, pixels: np.ndarray, coding: Coding, bgr: bool = False) -> None:
         self._pixels = pixels
         self.coding = coding
         self._weights = luma_weights(pixels.ndim, bgr)
-        self._rows = pixels if _has_plain_rows(pixels) else _packed(pixels)
+        self._rows = _readable(pixels)
         self._step = self._rows.strides[1] // pixels.itemsize
+        self._length = (pixels.shape[1] - 1) * self._step + math.prod(
+            pixels.shape[2:]
+        )  # of a row, in samples
         self.shape: Shape = (pixels.shape[0], pixels.shape[1])
 
     @staticmethod
@@ -95,21 +102,26 @@ class Luma:
         """Return luma at this size as float32, 0 for black and 255 for white."""
         height, width = min(shape[0], self.shape[0]), min(shape[1], self.shape[1])
         out = self.sampled(area_taps(self.shape[0], height), area_taps(self.shape[1], width))
-        return out if out.shape == shape else cv2.resize(out, shape[::-1], interpolation=cv2.INTER_CUBIC)
+        if out.shape == shape:
+            return out
+        import cv2
+
+        return cv2.resize(out, shape[::-1], interpolation=cv2.INTER_CUBIC)
 
     def sampled(self, row_taps: Taps, column_taps: Taps) -> np.ndarray:
         """Return luma as `grid` does, under any taps whose weights sum to 1."""
-        out = np.empty((len(row_taps[0]), len(column_taps[0])), np.float32)
         gain = np.float32(255 / (self.coding.white - self.coding.black))
-        self._shrink(gain * self._weights, row_taps, column_taps, out)
+        out = self._shrink(gain * self._weights, row_taps, column_taps)
         if self.coding.black:
             out -= gain * self.coding.black
         return out
 
     def plus(self, residual: np.ndarray) -> np.ndarray:
         """Return a copy of the picture with a residual (float32 grey levels, any size) spread over it."""
-        if self._step != self._pixels[0, 0].size:  # one channel of a wider array
-            return Luma(np.ascontiguousarray(self._pixels), self.coding).plus(residual)
+        if self._step != self._pixels[0, 0].size or self._length < kernels.MIN_ROW:
+            marked = self._pixels.copy()  # of one channel of a wider array, or of a sliver
+            Luma(marked, self.coding).add_in_place(residual)
+            return marked
         marked = np.empty(self._pixels.shape, self._pixels.dtype)
         self._add(residual, marked)
         return marked
@@ -122,33 +134,52 @@ class Luma:
         if self._rows is not self._pixels:
             self._pixels[...] = self._rows
 
-    def _shrink(self, weights: np.ndarray, row_taps: Taps, column_taps: Taps, out: np.ndarray) -> None:
+    def _shrink(self, weights: np.ndarray, row_taps: Taps, column_taps: Taps) -> np.ndarray:
         samples, stride = _flatten(self._rows, writeable=False)
-        kernels.shrink(samples, stride, self.shape[1], self._step, weights, row_taps, column_taps, out)
+        height, width = len(row_taps[0]), len(column_taps[0])
+        out = np.empty((height, max(width, RUN)), np.float32)
+        runs, length = column_runs(column_taps, self._step, weights), max(self._length, kernels.MIN_ROW)
+
+        def work(band: tuple[int, int]) -> None:
+            mixed, taken = (
+                np.zeros(length + runs[2] * RUN, np.float32),
+                np.empty(row_taps[1].shape[1], np.uint32),
+            )
+            kernels.shrink(samples, stride, row_taps, runs, (mixed, taken, length), out, band)
+
+        in_bands(work, height, self._pixels.size, self.threads)
+        return np.ascontiguousarray(out[:, :width])
 
     def _fit(self, residual: np.ndarray) -> tuple[np.ndarray, Taps, Taps]:
         """Return the residual as a kernel takes it, with the taps that enlarge its rows and its columns."""
         height, width = self.shape
         if residual.shape[0] > height or residual.shape[1] > width:
+            import cv2
+
             size = (min(width, residual.shape[1]), min(height, residual.shape[0]))
             residual = cv2.resize(residual, size, interpolation=cv2.INTER_AREA)
         if self.coding.limited_range:
             residual = residual * np.float32(219 / 255)
-        taps = _bilinear_taps(residual.shape[0], height), _bilinear_taps(residual.shape[1], width)
+        taps = bilinear_taps(residual.shape[0], height), bilinear_taps(residual.shape[1], width)
         return np.ascontiguousarray(residual, np.float32), *taps
 
     def _add(self, residual: np.ndarray, out: np.ndarray) -> None:
         source, source_stride = _flatten(self._rows, writeable=False)
         target, target_stride = _flatten(out, writeable=True)
-        kernels.add(
-            source,
-            target,
-            (source_stride, target_stride, self._step),
-            len(self._weights),
-            *self._fit(residual),
-            dither(self.shape[1], self._step, out[0, 0].size, self.coding.dropped_bits),
-            (self.coding.dropped_bits, self.coding.padding_bits, self.coding.black, self.coding.white),
+        residual, row_taps, _ = self._fit(residual)
+        coding, length = self.coding, max(self.shape[1] * self._step, kernels.MIN_ROW)
+        tables = (
+            row_taps,
+            column_pieces(residual.shape[1], self.shape[1], self._step),
+            row_vectors(self._length, self._step, len(self._weights), coding.dropped_bits),
+            (coding.dropped_bits, coding.padding_bits, coding.black, coding.white),
         )
+
+        def work(band: tuple[int, int]) -> None:
+            scratch = np.zeros((3, length + kernels.PIECE), np.int16)
+            kernels.add(source, target, (source_stride, target_stride), residual, *tables, scratch, band)
+
+        in_bands(work, self.shape[0], self._pixels.size, self.threads)
 
 
 def is_on_gpu(array: object) -> bool:
@@ -165,7 +196,10 @@ def pad_to_multiple(grid: np.ndarray, multiple: int) -> np.ndarray:
     """Repeat the last row and column of an HxW grid until a network can take it, as [1, 1, H', W']."""
     below, right = -grid.shape[0] % multiple, -grid.shape[1] % multiple
     if below or right:
-        grid = cv2.copyMakeBorder(grid, 0, below, 0, right, cv2.BORDER_REPLICATE)
+        (height, width), inner = grid.shape, grid
+        grid = np.empty((height + below, width + right), grid.dtype)
+        grid[:height, :width], grid[:height, width:] = inner, inner[:, -1:]
+        grid[height:] = grid[height - 1]
     return np.ascontiguousarray(grid)[None, None]
 
 
@@ -175,12 +209,24 @@ def _check_dtype(array: np.ndarray) -> np.ndarray:
     return array
 
 
+def _readable(pixels: np.ndarray) -> np.ndarray:
+    """Return the pixels, or a copy whose rows a kernel can read."""
+    if pixels[:1].size < kernels.MIN_ROW:
+        rows = np.zeros((len(pixels), kernels.MIN_ROW, *pixels.shape[2:]), pixels.dtype)[:, : pixels.shape[1]]
+        rows[...] = pixels
+        return rows
+    return pixels if _has_plain_rows(pixels) else _packed(pixels)
+
+
 def _packed(pixels: np.ndarray) -> np.ndarray:
     """Return a contiguous copy. NumPy is slow at the two commonest views: reversed colours, and swapped axes."""
-    if pixels.shape[2:] == (3,) and pixels.size and pixels[..., ::-1].flags.c_contiguous:
-        return cv2.cvtColor(pixels[..., ::-1], cv2.COLOR_BGR2RGB)
-    if pixels.size and pixels.swapaxes(0, 1).flags.c_contiguous:
-        return cv2.transpose(pixels.swapaxes(0, 1))
+    with suppress(ImportError):  # a camera has no OpenCV
+        import cv2
+
+        if pixels.shape[2:] == (3,) and pixels.size and pixels[..., ::-1].flags.c_contiguous:
+            return cv2.cvtColor(pixels[..., ::-1], cv2.COLOR_BGR2RGB)
+        if pixels.size and pixels.swapaxes(0, 1).flags.c_contiguous:
+            return cv2.transpose(pixels.swapaxes(0, 1))
     return np.ascontiguousarray(pixels)
 
 
@@ -198,34 +244,8 @@ def _has_plain_rows(pixels: np.ndarray) -> bool:
 def _flatten(pixels: np.ndarray, writeable: bool) -> tuple[np.ndarray, int]:
     """Return a view from the first sample to the last, and the row stride in samples."""
     size = pixels.itemsize
-    span = sum((count - 1) * stride for count, stride in zip(pixels.shape, pixels.strides, strict=True))
-    return as_strided(pixels, (span // size + 1,), (size,), writeable=writeable), pixels.strides[0] // size
-
-
-@lru_cache(maxsize=64)
-def area_taps(source: int, target: int) -> Taps:
-    """For each target place: the first source place that it covers, and its share of each from there on."""
-    bounds = np.arange(target + 1) * source  # in steps of 1/target of a source place
-    firsts = bounds[:-1] // target
-    count = int((-(-bounds[1:] // target) - firsts).max())
-    edges = (firsts[:, None] + np.arange(count + -count % 3 + 1)) * target
-    shares = np.diff(np.clip(edges, bounds[:-1, None], bounds[1:, None])) / source
-    return firsts.astype(np.uint32), shares.astype(np.float32)
-
-
-@lru_cache(maxsize=64)
-def _bilinear_taps(source: int, target: int) -> Taps:
-    """For each target place: the source place before its centre, and how far past that it lies, in Q15."""
-    places = np.clip(((2 * np.arange(target) + 1) * source - target << 14) // target, 0, source - 1 << 15)
-    return (places >> 15).astype(np.uint32), (places & 0x7FFF).astype(np.int16)
-
-
-@lru_cache(maxsize=8)
-def dither(width: int, step: int, channels: int, dropped_bits: int) -> np.ndarray:
-    """Return eight rows of Bayer thresholds, one per sample. Their error lies at the highest frequencies."""
-    bayer = np.zeros((1, 1), np.int64)
-    for _ in range(3):
-        bayer = np.block([[4 * bayer, 4 * bayer + 2], [4 * bayer + 3, 4 * bayer + 1]])
-    thresholds = (2 * bayer + 1 << dropped_bits) // 128
-    pixel_of_sample = np.arange((width - 1) * step + channels) // step
-    return np.ascontiguousarray(thresholds[:, pixel_of_sample % 8], np.int16)
+    down, *along = (
+        (count - 1) * stride // size for count, stride in zip(pixels.shape, pixels.strides, strict=True)
+    )
+    span = down + max(sum(along) + 1, kernels.MIN_ROW)
+    return as_strided(pixels, (span,), (size,), writeable=writeable), pixels.strides[0] // size

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lumamark.pixels import bands, kernels
 from lumamark.pixels.luma import Luma
 
 LAYOUTS = {
@@ -33,7 +34,7 @@ def slow_enlarged(residual, shape):
 @st.composite
 def pictures(draw):
     rng = np.random.default_rng(draw(st.integers(0, 999)))
-    shape = (draw(st.integers(2, 40)), draw(st.integers(2, 70)), *draw(st.sampled_from([(), (3,), (4,)])))
+    shape = (draw(st.integers(2, 40)), draw(st.integers(2, 150)), *draw(st.sampled_from([(), (3,), (4,)])))
     dtype = draw(st.sampled_from([np.uint8, np.uint16]))
     top = np.iinfo(dtype).max
     low, high = draw(st.sampled_from([(0, top), (0, 0), (top, top)]))
@@ -110,3 +111,34 @@ def test_samples_between_a_planes_own_are_untouched():
     Luma.of_plane(frame[:, :60:2], limited_range=True).add_in_place(np.full((4, 4), 5, np.float32))
     frame[:, :60:2] = before[:, :60:2]
     assert np.array_equal(frame, before)
+
+
+def shrunk_and_stamped(image, shape, residual, threads=1):
+    luma = Luma.of_image(image)
+    luma.threads = threads
+    return luma.grid(shape), luma.plus(residual)
+
+
+@settings(max_examples=40)
+@given(pictures(), st.integers(2, 5))
+def test_threads_change_no_bit(case, threads):
+    image, shape, rng = case
+    residual = rng.uniform(-9, 9, shape).astype(np.float32)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bands, "_LEAST_SAMPLES", 1)
+        shared = shrunk_and_stamped(image, shape, residual, threads)
+    assert all(map(np.array_equal, shared, shrunk_and_stamped(image, shape, residual)))
+
+
+@settings(max_examples=40)
+@given(pictures())
+def test_compiled_lanes_do_as_their_numpy_bodies_which_stay_within_the_arrays(case):
+    image, shape, rng = case
+    residual = rng.uniform(-70, 70, shape).astype(np.float32)
+    grid, marked = shrunk_and_stamped(image, shape, residual)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("shrink", "add"):
+            patch.setattr(kernels, name, getattr(kernels, name).py_func)
+        plain_grid, plain_marked = shrunk_and_stamped(image, shape, residual)
+    np.testing.assert_allclose(grid, plain_grid, atol=2e-3)
+    assert np.array_equal(marked, plain_marked)

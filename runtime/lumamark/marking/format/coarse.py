@@ -43,10 +43,16 @@ def log_aspect(grid: np.ndarray) -> float:
 def coefficients(grid: np.ndarray, box_blurs: tuple[int, ...] = (1,)) -> np.ndarray:
     """Return the lowest DCT coefficients, [blurs, v, u], as they were before so many box filters of a pixel."""
     height, width = grid.shape
-    index = np.arange(OUTER_INDEX + 1)
-    box = np.outer(np.sinc(index / (2 * height)), np.sinc(index / (2 * width)))
+    box = box_response(grid.shape)
     plain = cosines(height) @ grid @ cosines(width).T / grid.size
     return np.stack([plain / box**count for count in box_blurs])
+
+
+@lru_cache(maxsize=32)
+def box_response(shape: tuple[int, ...]) -> np.ndarray:
+    """Return what a box filter of one pixel leaves of each coefficient, [v, u]."""
+    down, across = (np.sinc(np.arange(OUTER_INDEX + 1) / (2 * side)) for side in shape)
+    return np.outer(down, across)
 
 
 @lru_cache(maxsize=32)

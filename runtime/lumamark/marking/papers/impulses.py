@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import cv2
 import numpy as np
 
 _NEIGHBOURS = np.array([(1, 1, 1), (1, 0, 1), (1, 1, 1)], np.uint8)
@@ -18,6 +17,8 @@ def repair_impulses(luma: np.ndarray) -> np.ndarray:
     A picture with few lone specks in calm surroundings is returned as it is: its black and white pixels
     are text, lines or clipped edges.
     """
+    import cv2  # a camera has none, and only stamps
+
     black, white = luma < 0.5, luma > 254.5
     darkest, lightest = cv2.erode(luma, _NEIGHBOURS), cv2.dilate(luma, _NEIGHBOURS)
     lone = (black & (darkest > _LONE_JUMP)) | (white & (lightest < 255 - _LONE_JUMP))

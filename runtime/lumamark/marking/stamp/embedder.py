@@ -61,40 +61,42 @@ class Embedder:
 
     def colourings(self, spectrum: np.ndarray) -> np.ndarray:
         """Return the three layers of the tile that has this spectrum."""
-        return np.fft.irfft2(spectrum * self._filters).astype(np.float32, copy=False)
+        columns = np.fft.ifft((spectrum * self._filters)[..., : OUTER_RADIUS + 1], axis=-2)  # the rest are 0
+        return np.fft.irfft(columns, TILE).astype(np.float32, copy=False)
 
     @one_blas_thread
     def residual(self, luma: Luma, code_signs: np.ndarray, strength: float) -> np.ndarray:
         """Return the whole mark, tile and coarse layer, on the working grid, in grey levels."""
         shape = working_shape(luma.shape)
         grid = luma.grid(shape)
-        residual = weave(self._gains(grid, luma.shape) * np.float32(strength), self.layers(code_signs), shape)
-        grid += residual
-        residual += coarse_residual(self._carrier.coarse, grid, code_signs, strength)
-        return residual
+        residual = weave(self._gains(grid, luma.shape), self.layers(code_signs) * np.float32(strength), shape)
+        return coarse_residual(self._carrier.coarse, grid, code_signs, strength, onto=residual)
 
 
 def weave(gains: np.ndarray, layers: np.ndarray, shape: Shape) -> np.ndarray:
     """Repeat the layers over a grid of this shape, each under its enlarged gain map, and sum them."""
-    residual = np.empty(shape, np.float32)
-    _weave(_widen(np.ascontiguousarray(gains)), np.ascontiguousarray(layers), residual)
+    residual, wide = (
+        np.empty(shape, np.float32),
+        np.empty((*gains.shape[:2], _GAIN_CELL * gains.shape[2]), np.float32),
+    )
+    _widen(np.ascontiguousarray(gains), wide)
+    _weave(wide, np.ascontiguousarray(layers), residual)
     return residual
 
 
 @fast_kernel
-def _widen(gains: np.ndarray) -> np.ndarray:
+def _widen(gains: np.ndarray, wide: np.ndarray) -> None:
     """Enlarge [LAYERS, H, W] maps bilinearly to four times their width."""
     columns = gains.shape[2]
-    wide = np.empty((_LAYERS, gains.shape[1], _GAIN_CELL * columns), np.float32)
     for layer in range(_LAYERS):
         for y in range(gains.shape[1]):
             row, out = gains[layer, y], wide[layer, y]
-            out[:2], out[-2:] = row[0], row[-1]
+            out[0] = out[1] = row[0]
+            out[-2] = out[-1] = row[-1]
             for x in range(columns - 1):
                 rise = row[x + 1] - row[x]
                 for place in range(_GAIN_CELL):
                     out[_GAIN_CELL * x + 2 + place] = row[x] + rise * np.float32((place + 0.5) / _GAIN_CELL)
-    return wide
 
 
 @fast_kernel

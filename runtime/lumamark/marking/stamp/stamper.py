@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from lumamark.backends.card import Card
+from lumamark.cores import default_threads
 from lumamark.errors import ModelError
 from lumamark.keys import Key, as_keys
 from lumamark.marking.format import payload as payload_code
@@ -47,6 +48,7 @@ class Stamper:
             raise ModelError(f"{self.card.path}: this lumamark has no code for the model {self.card.model!r}")
         kind = Embedder if self.card.model == "lattice" else _GridEmbedder
         self.embedder = kind(self.card, self.key, backend, threads)
+        self._threads = threads or default_threads()
         self.backend = self.embedder.backend  # "onnxruntime" or "tensorrt", never "auto"
 
     def embed_frame(
@@ -69,5 +71,6 @@ class Stamper:
 
     def residual(self, luma: Luma, payload: bytes, boost: float = 1.0) -> np.ndarray:
         """Return a picture's mark as float32 grey levels, on a grid to be spread over the picture."""
+        luma.threads = self._threads  # for shrinking it here, and for adding the mark to it next
         code_signs = payload_code.encode(payload, self.key)
         return self.embedder.residual(check_size(luma, MIN_EMBED_SIDE), code_signs, self.strength * boost)
