@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -25,6 +25,12 @@ _GLIMPSE_PIXELS = 500_000
 _ROOM_SHARE = 0.1  # of a picture: so much beside its marks is searched for more
 _FURTHER_SEARCHES = 4  # each finds all IDs, but only one place of each
 _RIM_SHARE = 0.03  # of a region's size, by which its outline may fall short
+_LEAN_FROM_BYTES = 16_000_000  # of colour, which is then dropped: the search needs only luma, and much memory
+
+
+@dataclass(frozen=True, eq=False)
+class _Page(formats.View):
+    glimpse: Callable[[], Glimpse | None]  # a collage's marks share one
 
 
 def glimpse_of(data: bytes, view: formats.View, max_pixels: int) -> Glimpse:
@@ -43,7 +49,14 @@ def picture_marks(
     With `find_all` or `glimpse`, yield each page's marks, and one that is not found if the page shows none.
     """
 
-    def marks_in(view: formats.View, number: int, is_expected: bool) -> list[Mark]:
+    def page_of(view: formats.View) -> _Page:
+        glimpsed: Callable[[], Glimpse | None] = cache(partial(glimpse_of, data, view, max_pixels))
+        if view.pixels.ndim == 2 or view.pixels.nbytes < _LEAN_FROM_BYTES:
+            return _Page(view.pixels, view.reduction, view.page, glimpsed if glimpse else lambda: None)
+        taken = glimpsed() if glimpse else None
+        return _Page(cv2.cvtColor(view.pixels, cv2.COLOR_RGB2GRAY), view.reduction, view.page, lambda: taken)
+
+    def marks_in(view: _Page, number: int, is_expected: bool) -> list[Mark]:
         results = []
         if not find_all and (first := marker.verify(view.pixels, search=search, **checking)):
             results = [first]
@@ -52,14 +65,11 @@ def picture_marks(
         if glimpse and results:
             results += _beside(marker, view.pixels, results, **checking)
         to_picture = affine(view.reduction * np.eye(2), ((view.reduction - 1) / 2,) * 2)
-        glimpsed = cache(partial(glimpse_of, data, view, max_pixels))  # a collage's marks share one
         place: dict[str, float] = {"page": view.page} if view.page else {}
-        return [
-            Mark(mapped(each, to_picture), place, glimpsed() if glimpse else None, view=number)
-            for each in results
-        ]
+        return [Mark(mapped(each, to_picture), place, view.glimpse(), view=number) for each in results]
 
-    views = formats.views(data, _COLLAGE_PIXELS if find_all else _SEARCH_PIXELS, max_pixels=max_pixels)
+    least_pixels = _COLLAGE_PIXELS if find_all else _SEARCH_PIXELS
+    views = map(page_of, formats.views(data, least_pixels, max_pixels=max_pixels))
     if not (find_all or glimpse):
         yield from itertools.islice((mark for view in views for mark in marks_in(view, 0, False)), 1)
         return

@@ -355,7 +355,8 @@ def test_a_png_of_many_bands_keeps_every_sample():
 @pytest.mark.parametrize("pixels", [SCENE[:132, :164], kinds.RGBA, GREY], ids=["even", "alpha", "grey"])
 def test_a_very_large_heif_is_a_grid_that_other_readers_put_together(format, pixels, monkeypatch):
     monkeypatch.setattr(heif_grid, "_MOST_PIXELS", 10_000)
-    monkeypatch.setattr(heif_grid, "_TILE_SIDE", 128)
+    monkeypatch.setattr(heif_grid, "_MOST_HEIC_PIXELS", 10_000)
+    monkeypatch.setattr(heif_grid, "_TILE_SIDES", {"avif": 128, "heic": 128})
     data = encode_image(Picture(pixels), format, quality=90)
     assert b"grid" in data
     reader = "avifdec" if format == "avif" else "heif-convert"

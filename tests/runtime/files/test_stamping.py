@@ -126,3 +126,11 @@ def test_a_large_jpegs_region_is_in_its_displayed_pixels(tmp_path):
     assert (record["found"], record["ok"], record["text"], record["key_id"]) == (True, True, "café", KEY.id)
     assert record["region"][2] == pytest.approx([2800, 4400], abs=3)
     assert record["geometry"]["rotation_deg"] == pytest.approx(0, abs=0.5)
+
+
+def test_a_picture_that_is_dropped_and_decoded_again_gives_the_same_file(monkeypatch):
+    data = saved(photo(), "JPEG", quality=20)
+    kept = embed_bytes(marker(), data, PAYLOAD)
+    assert any("the mark needed" in note for note in kept.notes)  # so it took several tries
+    monkeypatch.setattr("lumamark.pipeline.pictures._KEPT_BYTES", 0)
+    assert embed_bytes(marker(), data, PAYLOAD) == kept

@@ -66,6 +66,13 @@ def test_a_forgery_beside_a_true_picture_fails_even_with_the_same_id(folder, pic
         assert (record["ok"], record["manifest"]["status"]) == (False, status)
 
 
+def test_a_large_picture_is_searched_in_grey_but_compared_in_colour(folder, pictures, monkeypatch):
+    monkeypatch.setattr("lumamark.pipeline.pages._LEAN_FROM_BYTES", 0)
+    report = judged(folder, pages(pictures["copy"], pictures["edited"]))
+    assert [listing.status for listing in report.listings] == ["copy", "edited"]
+    assert report.marks[0].glimpse.pixels.shape == (400, 600, 3)
+
+
 def test_what_lies_around_a_true_picture_is_named(folder, pictures):
     report = judged(folder, saved(np.hstack([pictures["copy"], STRANGER]), "PNG"))
     assert report and report.unconfirmed_share == pytest.approx(0.5, abs=0.03)

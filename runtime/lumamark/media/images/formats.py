@@ -7,6 +7,7 @@ a file with several pictures; `size`, if its files can be very large; and `defau
 from __future__ import annotations
 
 import importlib
+import itertools
 import math
 import mmap
 import re
@@ -14,6 +15,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 
@@ -176,11 +178,14 @@ def views(
             for page, picture, width in module.reduced_frames(data, least_pixels, max_pixels, colour):
                 yield View(picture.upright(), width / picture.pixels.shape[1], page)
             return
-        for page, picture in module.frames(data, max_pixels):
-            width = picture.pixels.shape[1]
-            picture = _shrunk(picture, least_pixels)
-            yield View(picture.upright(), width / picture.pixels.shape[1], page)
-            del picture  # before the next is decoded
+        yield from itertools.starmap(partial(_view, least_pixels), module.frames(data, max_pixels))
+
+
+def _view(least_pixels: int, page: int | None, picture: Picture) -> View:
+    """A function of its own, so that nothing but the view holds the pixels."""
+    width = picture.pixels.shape[1]
+    picture = _shrunk(picture, least_pixels)
+    return View(picture.upright(), width / picture.pixels.shape[1], page)
 
 
 def page_count(data: bytes) -> int | None:

@@ -283,13 +283,13 @@ def encode(
         pixels = np.atleast_3d(pixels).take([0, 0, 0, 1][: picture.channels + 2], axis=2)
     coding = _chosen_coding(picture, source.coding if source else Coding(8, chroma))
     height, width = pixels.shape[:2]
-    if (tiled := heif_grid.is_needed(height, width)) and (height % 2 or width % 2):
+    if (tiled := heif_grid.is_needed(height, width, format)) and (height % 2 or width % 2):
         coding = replace(coding, chroma="444")  # a subsampled grid must have even sides
 
     def coded_part(part: np.ndarray) -> Container:
         return code(packed(rescaled(part, 8 * part.itemsize, coding.bits)), coding)
 
-    container = heif_grid.coded(pixels, coded_part) if tiled else coded_part(pixels)
+    container = heif_grid.coded(pixels, format, coded_part) if tiled else coded_part(pixels)
     primary = container.items[container.primary]
     # The matrix and the range are the encoder's to name.
     coded = (

@@ -1,4 +1,4 @@
-"""Coding a very large AVIF or HEIC as a grid of tiles, since an encoder takes 20 to 30 bytes for each pixel."""
+"""Coding a large AVIF or HEIC as a grid of tiles, since an encoder takes 20 to 30 bytes for each pixel."""
 
 from __future__ import annotations
 
@@ -11,17 +11,21 @@ from lumamark.media.images.heif_boxes import Container, Item, Link, Property
 
 # About the most that the highest levels of AV1 and HEVC allow in one frame.
 _MOST_PIXELS, _MOST_SIDE = 32_000_000, 8192
-_TILE_SIDE, _BLOCK = 2048, 64
+_MOST_HEIC_PIXELS = 4_000_000  # as phones tile theirs. A subsampled grid must have even sides
+_TILE_SIDES, _BLOCK = {"avif": 2048, "heic": 1024}, 64
 
 
-def is_needed(height: int, width: int) -> bool:
-    return height * width > _MOST_PIXELS or max(height, width) > _MOST_SIDE
+def is_needed(height: int, width: int, format: str) -> bool:
+    is_lean = format == "heic" and not (height % 2 or width % 2)
+    return (
+        height * width > (_MOST_HEIC_PIXELS if is_lean else _MOST_PIXELS) or max(height, width) > _MOST_SIDE
+    )
 
 
-def coded(samples: np.ndarray, code: Callable[[np.ndarray], Container]) -> Container:
+def coded(samples: np.ndarray, format: str, code: Callable[[np.ndarray], Container]) -> Container:
     """Return a grid of what `code` makes of each tile, and a second grid of any alpha."""
     height, width = samples.shape[:2]
-    rows, columns = -(-height // _TILE_SIDE), -(-width // _TILE_SIDE)
+    rows, columns = (-(-side // _TILE_SIDES[format]) for side in (height, width))
     down, across = (
         -(-side // (count * _BLOCK)) * _BLOCK for side, count in ((height, rows), (width, columns))
     )
