@@ -11,6 +11,8 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
+from lumamark.errors import InputError
+
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
@@ -53,6 +55,13 @@ def _text(path: Path) -> str:
 def default_threads() -> int:
     """Return the threads of one call, where the caller has named no limit."""
     return min(usable_cores(), _MAX_DEFAULT_THREADS)
+
+
+def check_threads(threads: object) -> int:
+    """Return a caller's limit on threads, or the default for None."""
+    if threads is not None and (not isinstance(threads, int) or threads < 1):
+        raise InputError(f"threads must be a whole number from 1 up, or None, not {threads!r}")
+    return threads or default_threads()
 
 
 def limit_codec_threads(threads: int) -> None:

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from lumamark.backends.card import Card
+from lumamark.cores import check_threads
 from lumamark.errors import InputError
 
 BACKENDS = ("auto", "onnxruntime", "tensorrt")
@@ -25,8 +26,7 @@ def open_network(card: Card, name: str, backend: str = "auto", threads: int | No
     """Load one of a card's networks. `threads` limits the CPU threads of one call."""
     if backend not in BACKENDS:
         raise InputError(f"no backend is called {backend!r}; choose from {', '.join(BACKENDS)}")
-    if threads is not None and (not isinstance(threads, int) or threads < 1):
-        raise InputError(f"threads must be a whole number from 1 up, or None, not {threads!r}")
+    check_threads(threads)
     from lumamark.backends import engine_cache
     from lumamark.backends.onnx_runtime import OnnxNetwork
 

@@ -79,7 +79,7 @@ def shrink(
             for _ in range(rounds):
                 products = products + load_runs(mixed, starts, at) * load(weights, at * RUN, _BLOCK)
                 at += RUN
-            store(line, min(x, len(line) - RUN), sum_runs(products))
+            store(line, min(x, len(line) - RUN), sum_runs(products, RUN))
 
 
 @exact_kernel

@@ -2,7 +2,7 @@
 
 They are LLVM's own vectors, which it splits over whatever registers a processor has: AVX-512, AVX2 or NEON.
 Each function's body says what it does, and is what runs if compiling is off. Nothing checks bounds. Lanes take
-`+ - * & >>` with other lanes or with a number, which is first cast to their type.
+`+ - * / & >>` with other lanes or with a number, which is first cast to their type. Integers count as signed.
 """
 
 from __future__ import annotations
@@ -36,13 +36,13 @@ class _Model(models.PrimitiveModel):
 
 
 def load(array: np.ndarray, at: Any, count: int) -> Any:
-    """Return `count` values of a contiguous, flat array. The count is a constant."""
-    return array[int(at) : int(at) + count].copy()
+    """Return `count` values of a contiguous array, taken as flat. The count is a constant."""
+    return array.reshape(-1)[int(at) : int(at) + count].copy()
 
 
 def store(array: np.ndarray, at: Any, values: Any) -> None:
-    """Write lanes into a contiguous, flat array, cast to its type."""
-    array[int(at) : int(at) + len(values)] = values
+    """Write lanes into a contiguous array, taken as flat, cast to its type."""
+    array.reshape(-1)[int(at) : int(at) + len(values)] = values
 
 
 def prefetch(array: np.ndarray, at: Any) -> None:
@@ -54,7 +54,7 @@ def full(count: int, value: Any) -> Any:
 
 
 def cast(values: Any, dtype: Any) -> Any:
-    """Widen or narrow integers, or turn unsigned ones into floats."""
+    """Convert between integers, or between integers and floats."""
     return values.astype(dtype)
 
 
@@ -69,12 +69,10 @@ def high_product(values: Any, factor: Any) -> Any:
 
 
 def least(values: Any, others: Any) -> Any:
-    """For signed integers."""
     return np.minimum(values, others)
 
 
 def most(values: Any, others: Any) -> Any:
-    """For signed integers."""
     return np.maximum(values, others)
 
 
@@ -83,9 +81,26 @@ def load_runs(array: np.ndarray, starts: np.ndarray, at: Any) -> Any:
     return np.concatenate([load(array, start, RUN) for start in load(starts, at, RUN)])
 
 
-def sum_runs(values: Any) -> Any:
-    """Return the sum of each run of floats."""
-    return values.reshape(RUN, RUN).sum(1)
+def sum_runs(values: Any, count: int) -> Any:
+    """Cut lanes into `count` runs, whose length is a power of two, and sum each. The count is a constant."""
+    return values.reshape(count, -1).sum(1, values.dtype)
+
+
+def running_sums(values: Any) -> Any:
+    return values.cumsum(dtype=values.dtype)
+
+
+def last(values: Any) -> Any:
+    """Return the last lane in every lane."""
+    return np.full_like(values, values[-1])
+
+
+def evens(values: Any) -> Any:
+    return values[::2]
+
+
+def doubled(values: Any) -> Any:
+    return values.repeat(2)
 
 
 def _compiled(function: Any, result: Callable[..., Any], *arguments: Any) -> Callable[[Any], Any]:
@@ -133,7 +148,9 @@ def _converted(context: Any, builder: Any, values: Any, lanes: Lanes, dtype: Any
     if wanted == values.type:
         return values
     if isinstance(dtype, types.Float):
-        return builder.uitofp(values, wanted)
+        return (builder.sitofp if lanes.dtype.signed else builder.uitofp)(values, wanted)
+    if isinstance(lanes.dtype, types.Float):
+        return builder.fptosi(values, wanted)
     if dtype.bitwidth < lanes.dtype.bitwidth:
         return builder.trunc(values, wanted)
     return (builder.sext if lanes.dtype.signed else builder.zext)(values, wanted)
@@ -198,12 +215,32 @@ def _load_runs(context: Any, builder: Any, call: Any, values: Any) -> Any:
     return runs[0]
 
 
-@_compiled(sum_runs, lambda lanes: Lanes(lanes.dtype, RUN), Lanes)
+@_compiled(
+    sum_runs, lambda lanes, count: Lanes(lanes.dtype, count.literal_value), Lanes, types.IntegerLiteral
+)
 def _sum_runs(context: Any, builder: Any, call: Any, values: Any) -> Any:
-    sums = values[0]
-    while (count := sums.type.count) > RUN:
-        sums = builder.fadd(*(_shuffled(builder, sums, sums, range(first, count, 2)) for first in (0, 1)))
+    sums, add = values[0], builder.fadd if isinstance(call.return_type.dtype, types.Float) else builder.add
+    while (count := sums.type.count) > call.return_type.count:
+        sums = add(*(_shuffled(builder, sums, sums, range(first, count, 2)) for first in (0, 1)))
     return sums
+
+
+@_compiled(running_sums, lambda lanes: lanes, Lanes)
+def _running_sums(context: Any, builder: Any, call: Any, values: Any) -> Any:
+    sums, count = values[0], call.return_type.count
+    for level in range((count - 1).bit_length()):
+        shifted = range(count - (1 << level), 2 * count - (1 << level))
+        sums = builder.add(sums, _shuffled(builder, sums.type(None), sums, shifted))
+    return sums
+
+
+def _rearranging(function: Any) -> None:
+    """Compile a function that only moves lanes, by seeing where it moves their numbers."""
+
+    def code(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        return _shuffled(builder, values[0], values[0], function(np.arange(call.args[0].count)).tolist())
+
+    _compiled(function, lambda lanes: Lanes(lanes.dtype, len(function(np.arange(lanes.count)))), Lanes)(code)
 
 
 def _high_product(builder: Any, first: Any, second: Any) -> Any:
@@ -212,10 +249,11 @@ def _high_product(builder: Any, first: Any, second: Any) -> Any:
     return builder.trunc(builder.lshr(product, wide([16] * wide.count)), first.type)
 
 
-def _chooser(comparison: str) -> Callable[..., Any]:
-    return lambda builder, first, second: builder.select(
-        builder.icmp_signed(comparison, first, second), first, second
-    )
+def _choosers(comparison: str) -> list[Callable[..., Any]]:
+    def chooser(compare: Any) -> Callable[..., Any]:
+        return lambda builder, *pair: builder.select(compare(builder, comparison, *pair), *pair)
+
+    return [chooser(ir.IRBuilder.icmp_signed), chooser(ir.IRBuilder.fcmp_ordered)]
 
 
 def _elementwise(function: Any, on_integers: Any, on_floats: Any = None) -> None:
@@ -232,8 +270,12 @@ def _elementwise(function: Any, on_integers: Any, on_floats: Any = None) -> None
 _elementwise(operator.add, ir.IRBuilder.add, ir.IRBuilder.fadd)
 _elementwise(operator.sub, ir.IRBuilder.sub, ir.IRBuilder.fsub)
 _elementwise(operator.mul, ir.IRBuilder.mul, ir.IRBuilder.fmul)
+_elementwise(operator.truediv, None, ir.IRBuilder.fdiv)
 _elementwise(operator.and_, ir.IRBuilder.and_)
 _elementwise(operator.rshift, ir.IRBuilder.ashr)
 _elementwise(high_product, _high_product)
-_elementwise(least, _chooser("<"))
-_elementwise(most, _chooser(">"))
+_elementwise(least, *_choosers("<"))
+_elementwise(most, *_choosers(">"))
+_rearranging(last)
+_rearranging(evens)
+_rearranging(doubled)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from lumamark.cores import check_threads
 from lumamark.errors import InputError, LimitError
 from lumamark.rdh import reader
 from lumamark.rdh.errors import RestoreError
@@ -15,13 +16,19 @@ MAX_SIDE = 65_535
 
 
 def hide(
-    image: np.ndarray, data: bytes, *, predictor: str = "auto", support: int = 26, window: int = 17
+    image: np.ndarray,
+    data: bytes,
+    *,
+    predictor: str = "auto",
+    support: int = 26,
+    window: int = 17,
+    threads: int | None = None,
 ) -> np.ndarray:
     """Return a copy of `image` that holds `data`, and from which `restore` recovers both exactly.
 
     `image` is HxW, or HxWx1 to HxWx4, of uint8 or uint16; alpha is left as it is. `predictor` is "rhombus",
     "lasso", or "auto" for whichever changes this picture less. `support` and `window` are the LASSO's
-    N and L. The data is not encrypted. Raises `CapacityError` if it does not fit.
+    N and L. `threads` limits the CPU threads. The data is not encrypted. Raises `CapacityError` if it does not fit.
     """
     pixels = as_pixels(image)
     if not isinstance(data, bytes | bytearray | memoryview):
@@ -30,7 +37,7 @@ def hide(
     choices: dict[str, list[Lasso | None]] = {"auto": [None, lasso], "rhombus": [None], "lasso": [lasso]}
     if not isinstance(predictor, str) or predictor not in choices:
         raise InputError(f"the predictor is auto, lasso or rhombus, not {predictor!r}")
-    marked = Writer(pixels).write(bytes(data), choices[predictor])
+    marked = Writer(pixels, threads=check_threads(threads)).write(bytes(data), choices[predictor])
     write_check(marked, digest(marked))
     return marked.reshape(image.shape)
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lumamark.jit import exact_kernel
+from lumamark.pixels.lanes import cast, doubled, evens, full, load, store
 from lumamark.rdh.expansion import undo_sample
 from lumamark.rdh.lasso import OFFSETS, REACH, WEIGHT_BITS, Lasso, Trainer
 
@@ -15,6 +17,8 @@ CLASSES = 128
 _CLASSES_PER_OCTAVE = 6
 _FRACTION_BITS = WEIGHT_BITS + 2  # features are in quarters of a grey level
 _NEAR_LIMIT = 2
+_LEFT_TAP = OFFSETS.index((0, -2))  # the one neighbour that a reader restores within the row
+_SPAN, _TARGETS, _BLOCKS = 32, 16, 8  # a vector's samples, and what they hold
 _NO_BITS = np.zeros(0, np.uint8)
 _NO_RUNS = np.zeros((0, 2), np.int64)
 
@@ -39,7 +43,9 @@ class Canvas:
         self.height, self.width, channels = band.shape
         self.top = int(np.iinfo(band.dtype).max)
         self.passes = 2 * channels
-        self._planes = np.empty((channels, self.height + 2 * REACH, self.width + 2 * REACH), np.uint16)
+        shape = (channels, self.height + 2 * REACH, self.width + 2 * REACH)
+        self._samples = np.zeros(math.prod(shape) + _SPAN, np.uint16)  # the last vector reads past the planes
+        self._planes = self._samples[:-_SPAN].reshape(shape)
         self._inside = self._planes[:, REACH:-REACH, REACH:-REACH]
         self._inside[...] = band.transpose(2, 0, 1)
 
@@ -103,16 +109,63 @@ class Canvas:
         found = tuple(np.empty(self.count(number), dtype) for dtype in (np.uint16, np.int32, np.uint8))
         stride = self._planes.shape[2]
         layout = (channel * self._planes[0].size + REACH * stride + REACH, stride, parity, self.top)
-        model = (taps, trainer.weights, trainer.features, trainer.activities)
-        spreads = np.zeros(stride, np.int64)
-        samples = self._planes.reshape(-1)
+        shifts, spreads = np.zeros(len(trainer.activities), np.int64), np.zeros(stride, np.int64)
+        model = (
+            shifts,
+            trainer.weights,
+            trainer.features,
+            trainer.activities,
+            bool(lasso and lasso.support > _LEFT_TAP),
+        )
         rows_at_once = 1 if lasso else self.height
         for row in range(0, self.height, rows_at_once):
-            rows = (row, row + rows_at_once)
-            depth = _scan_rows(samples, layout, rows, model, spreads, found, (runs, start, stack, depth))
+            first = (row + parity) % 2
+            count = (self.width + 1 - first) // 2
             if lasso:
-                trainer.learn(row)
+                at = layout[0] + row * stride + first
+                _weigh(self._samples, at, stride, count, taps, trainer.weights, trainer.features, shifts)
+            rows = (row, row + rows_at_once)
+            depth = _scan_rows(
+                self._samples, layout, rows, model, spreads, found, (runs, start, stack, depth)
+            )
+            if lasso:
+                trainer.learn(row, count)
         return Targets(*found), depth
+
+
+@exact_kernel
+def _alternate(samples: np.ndarray, at: int) -> Any:
+    return cast(evens(load(samples, at, _SPAN)), np.int32)
+
+
+@exact_kernel
+def _rhombi(samples: np.ndarray, at: int, stride: int) -> Any:
+    across = _alternate(samples, at - 1) + _alternate(samples, at + 1)
+    return across + _alternate(samples, at - stride) + _alternate(samples, at + stride)
+
+
+@exact_kernel
+def _weigh(
+    samples: np.ndarray,
+    origin: int,
+    stride: int,
+    count: int,
+    taps: np.ndarray,
+    weights: np.ndarray,
+    features: np.ndarray,
+    shifts: np.ndarray,
+) -> None:
+    """Take the features of a row's targets, and by how much the weights shift each estimate from its rhombus."""
+    for target in range(0, count, _TARGETS):
+        at = origin + 2 * target
+        cross, shift = _rhombi(samples, at, stride), full(_TARGETS, 0.0)  # exact, being below 2**52
+        for tap in range(len(taps)):
+            centre = _rhombi(samples, at + taps[tap, 1], stride) if taps[tap, 1] else cross
+            feature = _alternate(samples, at + taps[tap, 0]) * 4 - centre
+            store(features, tap * features.shape[1] + target, feature)
+            weight = doubled(load(weights, tap * weights.shape[1] + (target >> 1), _BLOCKS))
+            shift = shift + cast(feature, np.float64) * weight
+        store(shifts, target, shift)
 
 
 @exact_kernel
@@ -178,22 +231,23 @@ def _scan_rows(
     Writer and reader both run this loop. `spreads` holds each column's latest smoothed prediction error.
     """
     origin, stride, parity, top = layout
-    taps, weights, features, activities = model
+    shifts, weights, features, activities, has_left_tap = model
     values, guesses, classes = found
     runs, start, stack, depth = undo
     width = stride - 2 * REACH
     index = (rows[0] * width + 1 - parity) // 2
     for y in range(rows[0], rows[1]):
+        restored = 0  # what the target before gained
         for x in range((y + parity) & 1, width, 2):
             at = origin + y * stride + x
-            block, phase = np.uint64(x >> 2), np.uint64((x >> 1) & 1)
+            target = np.uint64(x >> 1)
             cross = _rhombus(samples, at, stride)
             estimate = cross << WEIGHT_BITS
-            for tap in range(len(taps)):
-                centre = _rhombus(samples, at + taps[tap, 1], stride) if taps[tap, 1] else cross
-                feature = 4 * _read(samples, at + taps[tap, 0]) - centre
-                features[phase, tap, block] = feature
-                estimate += feature * weights[tap, block]
+            if len(weights):
+                estimate += shifts[target]
+                if has_left_tap:
+                    features[_LEFT_TAP, target] += 4 * restored
+                    estimate += 4 * restored * weights[_LEFT_TAP, np.uint64(x >> 2)]
             estimate = max(0, min(top << _FRACTION_BITS, estimate))
             guess = _guess(estimate, top)
 
@@ -203,17 +257,18 @@ def _scan_rows(
             activity = (5 * spread >> 4) + _roughness(samples, at, stride)
             kind = _classify(activity)
 
-            value = _read(samples, at)
+            value = marked = _read(samples, at)
             if index >= start and runs[kind, 1]:
                 value, depth = undo_sample(value, guess, runs[kind, 0], runs[kind, 1], top, stack, depth)
                 samples[at] = value
+            restored = value - marked
             error = abs((value << _FRACTION_BITS) - estimate) >> (_FRACTION_BITS - 6)
             spreads[column] = (12 * error + 5 * spread) >> 5  # 3/8 of this error, 5/8 of the mean
             values[index], guesses[index], classes[index] = value, guess, kind
             index += 1
-            if len(taps):
-                features[phase, len(taps), block] = 4 * value - cross
-                activities[phase, block] = activity
+            if len(weights):
+                features[len(weights), target] = 4 * value - cross
+                activities[target] = activity
         for margin in range(REACH):
             spreads[margin] = spreads[REACH]
             spreads[stride - 1 - margin] = spreads[stride - 1 - REACH]

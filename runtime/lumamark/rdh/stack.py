@@ -14,9 +14,10 @@ CHECKSUM_BYTES = 4
 class Stack:
     """A uint8 array of bits, and how many of them are in use."""
 
-    def __init__(self, bits: np.ndarray) -> None:
-        self.bits = bits.copy()
-        self.depth = len(bits)
+    def __init__(self, bits: np.ndarray, room: int = 0) -> None:
+        """Copy `bits`, and reserve `room` for more."""
+        self.bits, self.depth = bits, len(bits)
+        self.reserve(room)
 
     def reserve(self, count: int) -> None:
         """Make room for `count` more bits. Kernels check no bounds, and touch one bit past the top."""

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from lumamark.blas import one_blas_thread
+from lumamark.cores import map_ahead
 from lumamark.rdh.errors import CapacityError
 from lumamark.rdh.expansion import embed_pass
 from lumamark.rdh.header import PASS_BITS, Header, colour_of, digest, field, low_bits, set_low_bits
@@ -43,8 +46,10 @@ class _Attempt:
 class Writer:
     """Hides data in one picture, given as contiguous (height, width, channels) pixels."""
 
-    def __init__(self, pixels: np.ndarray, *, sealed: bool = False, look: int | None = None) -> None:
-        self._pixels = pixels
+    def __init__(
+        self, pixels: np.ndarray, *, sealed: bool = False, look: int | None = None, threads: int = 1
+    ) -> None:
+        self._pixels, self._threads = pixels, threads
         self._colour = colour_of(pixels)
         self._sealed, self._look = sealed, look
         self._height = len(pixels)
@@ -54,6 +59,7 @@ class Writer:
         self._fixed_bits = len(longest) + PASS_BITS + self._colour.size.bit_length()
         # The header's rows are outside every band, so writing it disturbs no prediction.
         self._body = range(-(-(self._fixed_bits + self._plan_room) // self._row_samples), self._height)
+        self._first_passes: dict[Lasso | None, Future[Targets]] = {}  # of the whole body
         self._usable = len(self._body) >= 2 and pixels.shape[1] >= 2
 
     @one_blas_thread
@@ -61,9 +67,12 @@ class Writer:
         """Return the least changed picture that any predictor gives, with its check and seal left blank."""
         if self._usable and 8 * len(data) <= self._colour.size:
             payload = pack_payload(digest(self._pixels), data)
-            for rows, shares, eagerness, rivals in self._strategies(len(payload) + self._fixed_bits):
-                attempts = (
-                    self._attempt(payload, rows, lasso, shares, eagerness) for lasso in predictors[:rivals]
+            for rows, shares, eagerness, rivals in self._strategies(
+                len(payload) + self._fixed_bits, predictors[-1]
+            ):
+                trying = partial(self._attempt, payload, rows, shares, eagerness)
+                attempts = map_ahead(
+                    trying, predictors[:rivals], min(self._threads, len(predictors[:rivals]))
                 )
                 best = min(attempts, key=lambda attempt: (attempt.left_over, attempt.squared_error))
                 if not best.left_over:
@@ -85,12 +94,14 @@ class Writer:
             return -1
         size = self._colour.size // 8
         shares = np.ones(2 * self._colour.shape[2])
-        attempt = self._attempt(pack_payload(b"", bytes(size)), self._body, lasso, shares, math.inf)
+        attempt = self._attempt(pack_payload(b"", bytes(size)), self._body, shares, math.inf, lasso)
         # Each pass's bits disturb the next pass's predictions, so other data meets slightly other overflows.
         margin = 32 + 2 * math.isqrt(self._colour.size)
         return size + (-attempt.left_over - margin) // 8
 
-    def _strategies(self, demand: int) -> Iterator[tuple[range, np.ndarray, float, int | None]]:
+    def _strategies(
+        self, demand: int, slowest: Lasso | None
+    ) -> Iterator[tuple[range, np.ndarray, float, int | None]]:
         """Yield (band, each pass's share, eagerness, how many predictors to try), ever more forceful."""
         samples = min(_SAMPLES_PER_BIT * demand, _LEAN_FROM_SAMPLES)
         samples = max(samples, _LEAN_SAMPLES_PER_BIT * demand, _MIN_BAND_SAMPLES)
@@ -99,6 +110,8 @@ class Writer:
         while rows != self._body:
             rows = self._smoothest_rows(count)
             count *= _BAND_GROWTH
+            if self._threads > 1 and slowest and rows == self._body:
+                self._start_first_pass(slowest)
             canvas = Canvas(self._colour[rows.start : rows.stop])
             passes = [Histograms(canvas.predict(number, None), canvas.top) for number in range(canvas.passes)]
             shares, squared_error = share_out(passes, demand)
@@ -108,6 +121,14 @@ class Writer:
                 for eagerness in _EAGERNESS:
                     yield rows, shares, eagerness, None
         yield self._body, np.ones(canvas.passes), math.inf, 1  # as `capacity` does
+
+    def _start_first_pass(self, lasso: Lasso) -> None:
+        """Predict it while the plan is made. Every later pass, and every row, needs the one before."""
+        helper = ThreadPoolExecutor(1, "lumamark")
+        self._first_passes[lasso] = helper.submit(
+            lambda: Canvas(self._colour[self._body.start :]).predict(0, lasso)
+        )
+        helper.shutdown(wait=False)
 
     def _smoothest_rows(self, count: int) -> range:
         if count >= len(self._body):
@@ -120,7 +141,7 @@ class Writer:
         return range(start, start + count)
 
     def _attempt(
-        self, payload: np.ndarray, rows: range, lasso: Lasso | None, shares: np.ndarray, eagerness: float
+        self, payload: np.ndarray, rows: range, shares: np.ndarray, eagerness: float, lasso: Lasso | None
     ) -> _Attempt:
         canvas = Canvas(self._colour[rows.start : rows.stop])
         fixed = Header(self._sealed, lasso, rows, self._look).bits(self._height)
@@ -131,7 +152,8 @@ class Writer:
         squared_error = 0.0
         for number in numbers:
             stack.push([1, *record] if record else [0])
-            targets = canvas.predict(number, lasso)
+            early = self._first_passes.pop(lasso, None) if number == 0 else None
+            targets = early.result() if early else canvas.predict(number, lasso)
             portion = 1.0 if number == numbers[-1] else eagerness * shares[number] / shares[number:].sum()
             values, record, stack, done = self._run_pass(
                 number, targets, canvas.top, stack, portion, len(fixed)
@@ -154,9 +176,11 @@ class Writer:
         start_bits = len(targets.values).bit_length()
 
         def embed(runs: np.ndarray, displaced: np.ndarray | list[int]) -> tuple[np.ndarray, list[int], Stack]:
-            values, rest = targets.values.copy(), Stack(stack.bits[: stack.depth])
+            values, rest = (
+                targets.values.copy(),
+                Stack(stack.bits[: stack.depth], len(displaced) + len(targets.values)),
+            )
             rest.push(displaced)
-            rest.reserve(len(values))
             rest.depth, start = embed_pass(
                 values, targets.guesses, targets.classes, runs, top, rest.bits, rest.depth
             )

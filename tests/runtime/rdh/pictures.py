@@ -8,13 +8,14 @@ _PHOTO = skimage.data.astronaut()
 
 
 def make(kind, shape, dtype=np.uint8, seed=0):
-    """Return a picture of `shape`, which is (H, W) or (H, W, C), up to 256 pixels a side."""
+    """Return a picture of `shape`, which is (H, W) or (H, W, C)."""
     rng = np.random.default_rng(seed)
     top = np.iinfo(dtype).max
     height, width, channels = (*shape, 1)[:3]
     full = (height, width, channels)
     y, x = rng.integers(0, 256, 2)
-    photo = _PHOTO[y : y + height, x : x + width, [0, 1, 2, 0][:channels]] / 255
+    rows = _PHOTO.take(range(y, y + height), 0, mode="wrap")
+    photo = rows.take(range(x, x + width), 1, mode="wrap")[..., [0, 1, 2, 0][:channels]] / 255
     values = {
         "photo": lambda: photo + rng.normal(0, 0.001, full),
         "flat": lambda: np.full(full, rng.choice([1 / top, 0.5, 1 - 1 / top, 1 - 3 / top])),

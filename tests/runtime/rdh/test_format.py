@@ -26,6 +26,7 @@ EXPECTED = json.loads((GOLDEN / "expected.json").read_text())
         ("photo", (28, 27, 3), np.uint16, {"predictor": "lasso", "support": 34, "window": 5}),
         ("text", (30, 30, 4), np.uint16, {"predictor": "lasso", "support": 4, "window": 32}),
         ("stripes", (44, 41), np.uint16, {"predictor": "lasso", "window": 1}),
+        ("photo", (7, 531), np.uint8, {"predictor": "lasso", "support": 6, "window": 32}),  # two strips
     ],
 )
 @pytest.mark.parametrize("fill", [0.05, 0.6])

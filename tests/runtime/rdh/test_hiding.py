@@ -200,3 +200,12 @@ def test_bad_input_names_the_cause(change, message):
 def test_an_overlong_side_is_refused():
     with pytest.raises(LimitError, match="65,535"):
         rdh.hide(np.zeros((4, 70_000), np.uint8), b"x")
+
+
+@pytest.mark.parametrize("predictor", ["lasso", "auto"])
+@pytest.mark.parametrize("fill", [0.01, 0.9])
+def test_threads_change_no_bit(predictor, fill):
+    image = make("photo", (90, 100, 3))
+    data = np.random.default_rng(0).bytes(int(fill * rdh.capacity(image)))
+    alone, shared = (rdh.hide(image, data, predictor=predictor, threads=threads) for threads in (1, 3))
+    assert np.array_equal(alone, shared)

@@ -58,15 +58,15 @@ class _WatchedTrainer(Trainer):
     seen: dict[Point, tuple[np.ndarray, np.ndarray]]
     points: tuple[Point, ...]
 
-    def learn(self, row: int) -> None:
-        super().learn(row)
+    def learn(self, row: int, targets: int) -> None:
+        super().learn(row, targets)
         for y, x in self.points:
             if y == row + 1:
                 block = x // BLOCK_COLUMNS
                 rows = np.delete(self._history, y % len(self._history), axis=0)
-                window = rows[..., block - self._radius : block + self._radius + 1].swapaxes(2, 3)
+                window = rows[..., 2 * block : 2 * (block + 2 * self._radius + 1)].swapaxes(1, 2)
                 self.seen[y, x] = (
-                    window.reshape(-1, window.shape[3]).astype(float),
+                    window.reshape(-1, window.shape[2]).astype(float),
                     self.weights[:, block].copy(),
                 )
 

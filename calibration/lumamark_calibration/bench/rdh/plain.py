@@ -24,19 +24,18 @@ _UNIT_ACTIVITY = 960  # the activity at which the trainer leaves a sample's scal
 class _LeastSquaresTrainer(Trainer):
     weighted = False
 
-    def learn(self, row: int) -> None:
+    def learn(self, row: int, targets: int) -> None:
         if not self.weighted:
             self.activities[...] = _UNIT_ACTIVITY
-        super().learn(row)
-
-    def _fit(self) -> None:
+        super().learn(row, targets)
         taps = len(self.weights)
+        sums = self.gram[:, : self.blocks]
         pairs = np.zeros((taps + 1, taps + 1), np.intp)
-        pairs[np.tril_indices(taps + 1)] = np.arange(len(self._gram))
-        gram = self._gram.T.astype(np.float64)[:, np.maximum(pairs, pairs.T)]
+        pairs[np.tril_indices(taps + 1)] = np.arange(len(sums))
+        gram = sums.T.astype(np.float64)[:, np.maximum(pairs, pairs.T)]
         # The rhombus's four features sum to zero, so the system is singular without a trace of ridge.
         solved = np.linalg.solve(gram[:, :taps, :taps] + np.eye(taps), gram[:, :taps, taps:])
-        self.weights[...] = np.rint(solved[..., 0].T * (1 << WEIGHT_BITS))
+        self.weights[:, : self.blocks] = np.rint(solved[..., 0].T * (1 << WEIGHT_BITS))
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def check_payload(payload: object, key: Key) -> bytes:
         raise InputError(f"the payload is {len(data)} bytes; it must be 1 to {MAX_PAYLOAD_BYTES}")
     if not data.startswith(key.prefix):
         raise InputError(
-            f"the key of device {key.device} stamps only payloads that start with {key.prefix.hex()}, "
+            f"the key of device {key.device} stamps only IDs that start with {key.prefix.hex()}, "
             f"not {data.hex()}"
         )
     return data
