@@ -61,7 +61,7 @@ def words(text):
 def write_video(path, photo, crf):
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", 25, options={"preset": "ultrafast", "crf": str(crf)})
-        stream.width, stream.height = 512, 384
+        stream.codec_context.width, stream.codec_context.height = 512, 384
         for left in range(40):
             container.mux(
                 stream.encode(av.VideoFrame.from_ndarray(photo[:384, left : left + 512].copy(), "rgb24"))

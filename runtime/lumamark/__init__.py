@@ -9,7 +9,7 @@ from lumamark.errors import LumamarkError
 from lumamark.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from lumamark import audio, files, folders, logo, provenance, rdh, records, video
+    from lumamark import audio, files, folders, logo, provenance, rdh, records, timestamps, video
     from lumamark.camera import Camera
     from lumamark.keys import Key
     from lumamark.marking.grid import GridMarker
@@ -37,6 +37,7 @@ __all__ = [
     "rdh",
     "records",
     "seal",
+    "timestamps",
     "trace",
     "unseal",
     "video",
@@ -54,7 +55,9 @@ _HOMES = {
     "seal": "rdh.sealing",
     "trace": "tracing.tracer",
     "unseal": "rdh.sealing",
-    **dict.fromkeys(("audio", "files", "folders", "logo", "provenance", "rdh", "records", "video")),
+    **dict.fromkeys(
+        ("audio", "files", "folders", "logo", "provenance", "rdh", "records", "timestamps", "video")
+    ),
 }
 __getattr__ = lazy.loader(__name__, _HOMES)
 

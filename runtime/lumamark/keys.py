@@ -225,7 +225,9 @@ class Key:
             raise KeyFileError(f"{path}: this is a signing key; marks need the file from `lumamark keygen`")
         try:
             record = json.loads(data)
-            if record["format"] != _FILE_FORMAT or record["version"] not in (1, 2):
+            if record["format"] != _FILE_FORMAT:
+                raise ValueError("another format")
+            if record["version"] not in (1, 2):
                 raise KeyFileError(f"{path}: not a version 1 or 2 key file; a later lumamark may read it")
             parts: list[Any] = [
                 bytes.fromhex(record["carrier"]),

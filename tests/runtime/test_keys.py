@@ -56,6 +56,7 @@ def test_a_key_file_saved_again_by_an_editor_loads(tmp_path, encoding):
         (lambda text: text.replace("null", "5"), "checksum"),
         (lambda text: text.replace("null", '"5"'), "damaged"),
         (lambda text: text.replace('"version": 1', '"version": 3'), "later lumamark"),
+        (lambda text: text.replace("lumamark-key", "lumamark-manifest"), "not a lumamark key file"),
         (lambda text: text * 999, "larger than"),
     ],
 )

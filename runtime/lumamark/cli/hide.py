@@ -12,7 +12,7 @@ import click
 
 from lumamark.cli.exact import not_found, read_for, write_pixels
 from lumamark.cli.options import PATH, force_option, json_option, source_argument
-from lumamark.cli.output import printable
+from lumamark.cli.output import counted, printable
 from lumamark.storage import atomic_output, check_target, read_file
 
 if TYPE_CHECKING:
@@ -63,7 +63,9 @@ def hide(
     picture = read_for(source, output, force)
     marked = rdh.hide(picture.pixels, data, predictor=predictor, support=support, window=window)
     write_pixels(output, picture, marked, force, source, *filter(None, [data_file]))
-    click.echo(f"{printable(output)}: hides {_size(data)}, at {_psnr(picture.pixels, marked):.1f} dB")
+    click.echo(
+        f"{printable(output)}: hides {counted(len(data), 'byte')}, at {_psnr(picture.pixels, marked):.1f} dB"
+    )
 
 
 @click.command()
@@ -104,11 +106,7 @@ def restore(source: Path, output: Path | None, data_file: Path | None, as_json: 
         click.echo(json.dumps(found if data_file else {**found, "data": data.hex()}))
     else:
         where = f", written to {printable(data_file)}" if data_file else _as_text(data)
-        click.echo(f"{printable(source)}: {_size(data)}{where}")
-
-
-def _size(data: bytes) -> str:
-    return "1 byte" if len(data) == 1 else f"{len(data):,} bytes"
+        click.echo(f"{printable(source)}: {counted(len(data), 'byte')}{where}")
 
 
 def _as_text(data: bytes) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from lumamark.cli.output import printable
+from lumamark.cli.output import counted, printable
 from lumamark.errors import FileError, InputError, LumamarkError, naming
 from lumamark.keys import Key, check_device_number, check_name
 from lumamark.storage import read_file
@@ -88,7 +88,7 @@ def _write_many(fleet: Key, table: str, folder: Path) -> None:
     for path in keys.keys() - kept:
         keys[path].save(path)
     before = f", of which {len(kept):,} were there" if kept else ""
-    click.echo(f"{printable(folder)}: {len(keys):,} device keys of fleet {fleet.id}{before}")
+    click.echo(f"{printable(folder)}: {counted(len(keys), 'device key')} of fleet {fleet.id}{before}")
 
 
 def _read_devices(table: str) -> list[tuple[int, str | None]]:

@@ -52,6 +52,12 @@ class LazyGroup(click.Group):
         target = self._built_in.get(cmd_name) or self._plugins().get(cmd_name)
         return pkgutil.resolve_name(target) if target else None
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Wrap each first sentence, which click would cut short."""
+        commands = ((name, self.get_command(ctx, name)) for name in self.list_commands(ctx))
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, each.get_short_help_str(200)) for name, each in commands if each])
+
 
 class _Main(Program, LazyGroup):
     pass

@@ -29,6 +29,11 @@ def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
+def counted(number: int, noun: str) -> str:
+    """Return "1 record" or "1,000 records"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def warn(message: object) -> None:
     """Print one line on standard error."""
     click.echo(f"lumamark: {printable(message)}", err=True)

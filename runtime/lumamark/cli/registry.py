@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from lumamark.cli import credentials, options
-from lumamark.cli.output import EXIT_ERROR, EXIT_NOT_FOUND, printable, warn
+from lumamark.cli.output import EXIT_ERROR, EXIT_NOT_FOUND, counted, printable, warn
 from lumamark.cli.verdicts import describe_record
 from lumamark.errors import FileError, InputError
 from lumamark.ids import parse_payload
@@ -167,7 +167,9 @@ def timestamp(location: str, timestamp_url: str | None, timestamp_trust: str | N
         batches = store.timestamp(authority)
     count = sum(size for size, _ in batches)
     click.echo(
-        f"{count:,} records existed by {batches[-1][1]}" if batches else "no record is without a timestamp"
+        f"{counted(count, 'record')} existed by {batches[-1][1]}"
+        if batches
+        else "no record is without a timestamp"
     )
 
 
@@ -267,4 +269,4 @@ def export(location: str, output: str, public: bool, force: bool) -> None:
         if not is_url(output):
             check_target(output, force)
         count = store.export(output, private=not public, overwrite=force)
-    click.echo(f"exported {count:,} records, {'without' if public else 'with'} their private parts")
+    click.echo(f"exported {counted(count, 'record')}, {'without' if public else 'with'} the private parts")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lumamark.cli import options
-from lumamark.cli.output import EXIT_NOT_FOUND, printable, read_standard_input
+from lumamark.cli.output import EXIT_NOT_FOUND, counted, printable, read_standard_input
 from lumamark.cli.repeating import repeating_words
 from lumamark.cli.verdicts import describe_record
 from lumamark.keys import Key
@@ -62,7 +62,7 @@ def trace(source: str, original: Path, keys: tuple[Key, ...], report: Path | Non
 
 
 def _describe(finding: Finding, original: Path) -> Iterator[str]:
-    among = f"among {finding.tested:,} ID{'s' * (finding.tested != 1)}"
+    among = f"among {counted(finding.tested, 'ID')}"
     if finding.resaved:
         among += f" of a picture that looks the same as {original}"
     if finding.status == "does not match":

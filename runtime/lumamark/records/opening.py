@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -12,6 +13,14 @@ from lumamark.storage import StrPath
 
 if TYPE_CHECKING:
     from lumamark.records.lookup import Store
+
+
+def check_opened(records: object) -> None:
+    """Refuse a path where a `Manifest` or a `Registry` is wanted."""
+    if isinstance(records, str | os.PathLike):
+        raise InputError(
+            f"{records}: open these records first, with lumamark.records.Manifest(path) or Registry(path)"
+        )
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from lumamark.media.images import formats
 from lumamark.pixels import plane
 from lumamark.pixels.luma import Luma
 from lumamark.records.lookup import Store
+from lumamark.records.opening import check_opened
 from lumamark.storage import StrPath
 from lumamark.tracing.finding import Exhibit, Finding, Recipient
 from lumamark.tracing.original import MIN_COPY_SIDE, MIN_LIKENESS, USED_PIXELS, Copy, Original
@@ -44,6 +45,7 @@ def trace(
     `key` is the fleet key, or several. `records` is a `Manifest` or a `Registry`. The chance that an innocent ID is
     named is at most `bound`, whatever the copy holds.
     """
+    check_opened(records)
     keys = list({each.id: each for each in as_keys(key)}.values())
     for each in as_keys(key):
         each.fleet_signer("traces a leak")

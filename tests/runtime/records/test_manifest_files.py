@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from lumamark.errors import FileError
+import lumamark
+from lumamark.errors import FileError, LumamarkError
 from lumamark.pixels.luma import Luma
 from lumamark.records import Manifest, Record, appending, compare
 from lumamark.records import manifest as manifest_module
@@ -172,3 +173,10 @@ def test_the_right_one_of_many_pictures_with_one_id_is_found_by_few_comparisons(
         assert (crop.status, crop.path) == ("copy", "cat")
         assert judge(manifest, marked("brick")).status == "moved"
         assert len(compared) <= 6 + 2 * 9
+
+
+def test_a_path_in_place_of_open_records_is_named():
+    with pytest.raises(LumamarkError, match=r"sales\.jsonl: open these records first"):
+        lumamark.trace(b"", b"", FLEET, "sales.jsonl")
+    with pytest.raises(LumamarkError, match="open these records first"):
+        next(lumamark.folders.verify_paths(lumamark.folders.Workers(FLEET), [], manifest="sales.jsonl"))

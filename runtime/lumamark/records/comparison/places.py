@@ -75,7 +75,7 @@ def area_of(part: np.ndarray, overlay: Overlay, picture_size: tuple[int, int]) -
     corners = cv2.approxPolyDP(cv2.convexHull(corners), 0.6, True)[:, 0]
     places = plane.apply(to_unit(shape), corners)
     outline, in_original = (
-        tuple((x, y) for x, y in np.round(each.astype(float), 1).tolist())
+        tuple((x, y) for x, y in (np.round(each.astype(float), 1) + 0.0).tolist())  # not -0.0
         for each in (overlay.placement.to_copy(places) + 0.5, (places + 1) / 2 * picture_size)
     )
     return Area(outline, in_original, round(min(cv2.contourArea(corners) / part.size, 1.0), 4))
