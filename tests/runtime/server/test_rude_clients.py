@@ -25,8 +25,9 @@ from tests.runtime.server.support import (
 )
 from tests.runtime.video.footage import pan, write_clip
 
-GET = b"GET /healthz HTTP/1.1\r\n"
-CHUNKED = b"POST /v1/verify HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+GET = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n"
+POST = b"POST /v1/verify HTTP/1.1\r\nHost: localhost\r\n"
+CHUNKED = POST + b"Transfer-Encoding: chunked\r\n\r\n"
 LONG = b"a" * 100_000
 
 
@@ -50,6 +51,16 @@ def test_all_but_the_body_is_bounded(small_server, data):
     assert get(small_server, "/healthz", [("Cookie", "a" * 30_000)]).status == 200
 
 
+def test_a_head_that_follows_a_long_body_is_bounded_too():
+    async def visit(connect):
+        reader, writer = await connect()
+        writer.write(POST + b"Content-Length: 50000\r\n\r\n" + bytes(50_000) + GET + b"X: " + LONG[:70_000])
+        assert b"HTTP/1.1 431" in await reader.read(1000)
+        writer.close()
+
+    with_bare_server(600, visit)
+
+
 def with_bare_server(keep_alive_s, visit):
     async def run():
         config = uvicorn.Config(
@@ -68,7 +79,7 @@ def with_bare_server(keep_alive_s, visit):
 
 @pytest.mark.parametrize(
     ("start", "drip"),
-    [(b"", b""), (GET + b"X: ", b"a"), (b"POST / HTTP/1.1\r\nContent-Length: 999999999\r\n\r\n", b"a")],
+    [(b"", b""), (GET + b"X: ", b"a"), (POST + b"Content-Length: 999999999\r\n\r\n", b"a")],
     ids=["silent", "in the head", "after the answer"],
 )
 def test_a_connection_that_brings_no_request_is_closed(start, drip):
