@@ -89,13 +89,8 @@ def serve(**given: Any) -> None:
     token = os.environ.pop("LUMAMARK_TOKEN", "").strip() or None  # the workers have no use for it
     keys = given["keys"]
     stamps = token is not None and keys[0].kind != "reader"
-    stamping = (
-        "on"
-        if stamps
-        else "off with a reader key"
-        if keys[0].kind == "reader"
-        else "off until LUMAMARK_TOKEN is set"
-    )
+    why_not = "with a reader key" if keys[0].kind == "reader" else "until LUMAMARK_TOKEN is set"
+    stamping = "on" if stamps else f"off {why_not}"
     trust, signer = credentials.trust(given), credentials.signer(given)
     if signer and not stamps:
         raise click.UsageError(f"--c2pa signs what the server stamps, and stamping is {stamping}")

@@ -14,10 +14,8 @@ from lumamark.pixels import plane
 from lumamark.pixels.luma import Luma, Shape
 from lumamark.records.comparison.glimpse import Glimpse
 from lumamark.records.comparison.structure import CELLS, FINE, Window, cell_side
-from lumamark.records.thumbnail import Thumbnail
 
-_DEAD_ZONE = 0.35
-_PLACE_VALUES = 3 ** np.arange(5)
+PLACE_VALUES = 3 ** np.arange(5)
 
 
 @one_blas_thread
@@ -34,19 +32,12 @@ def cells_of(luma: Luma) -> np.ndarray:
     )
 
 
-def fingerprint_of(luma: Luma) -> Thumbnail:
-    """Return what a version 1 line holds of a picture: its cells, rounded to -1, 0 and 1, five to a byte."""
-    digits = np.digitize(cells_of(luma), (-_DEAD_ZONE, _DEAD_ZONE))
-    packed = np.pad(digits.ravel(), (0, -digits.size % 5)).reshape(-1, 5) @ _PLACE_VALUES
-    return Thumbnail(luma.shape[::-1], digits.shape[::-1], "fingerprint", packed.astype(np.uint8).tobytes())
-
-
 def unpack_cells(packed: bytes, grid: tuple[int, int]) -> np.ndarray:
     """Return the steps of a version 1 line, from its bytes and its (columns, rows)."""
     columns, rows = grid
     if columns * rows > 2 * CELLS:
         raise ValueError("impossible sizes")
-    digits = (np.frombuffer(packed, np.uint8)[:, None] // _PLACE_VALUES % 3).ravel()[: rows * columns]
+    digits = (np.frombuffer(packed, np.uint8)[:, None] // PLACE_VALUES % 3).ravel()[: rows * columns]
     return (digits - 1).astype(np.float32).reshape(rows, columns)
 
 

@@ -59,7 +59,7 @@ class Connection(HttpToolsProtocol):
         self._timer.cancel()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         rest: Any = memoryview(data)
         while rest and not self.transport.is_closing():
             room = max(MAX_HEAD_BYTES - self._framing_bytes, self._body_bytes)

@@ -143,9 +143,8 @@ def _by_features(copy: Pyramid, original: Pyramid) -> Iterator[np.ndarray]:
         distances[rows, nearest] = np.inf
         clear = np.flatnonzero(first < 0.7 * distances.min(1))
         clear = clear[np.argsort(first[clear])]
-        clear = clear[
-            np.unique(nearest[clear], return_index=True)[1]
-        ]  # or a page of text collapses onto one point
+        # One match for each place, or a page of text collapses onto one point.
+        clear = clear[np.unique(nearest[clear], return_index=True)[1]]
         if len(clear) < _MIN_INLIERS:
             continue
         source, target, slack_px = theirs[clear], ours[nearest[clear]], 0.005 * max(original.shape)

@@ -14,8 +14,8 @@ from lumamark.files import embed_bytes, embed_file, verify_bytes
 from lumamark.pixels.luma import Luma
 from lumamark.provenance import Manifest
 from lumamark.records import Record
-from lumamark.records.fingerprint import fingerprint_of
 from lumamark_calibration import attacks
+from lumamark_calibration.bench.edits.version_1 import fingerprint_of
 from lumamark_calibration.suite import select
 from tests.runtime.files.samples import PAYLOAD, marker, opened, photo, saved, with_moved_mark
 

@@ -10,11 +10,11 @@ from lumamark.pipeline.verifying import verify_bytes
 from lumamark.pixels.luma import Luma
 from lumamark.records.compare import compare
 from lumamark.records.comparison.glimpse import Glimpse
-from lumamark.records.fingerprint import fingerprint_of
 from lumamark.records.thumbnail import Thumbnail, pixels_for
 from lumamark_calibration import attacks, scenes
 from lumamark_calibration.bench.edits import forgeries, honest
 from lumamark_calibration.bench.edits.cases import shared
+from lumamark_calibration.bench.edits.version_1 import fingerprint_of
 from lumamark_calibration.suite import select
 from tests.runtime.files.samples import photo, saved
 from tests.runtime.records.documents import forged, invoice, voucher

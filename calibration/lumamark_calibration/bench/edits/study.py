@@ -16,11 +16,11 @@ from lumamark.records.compare import compare
 from lumamark.records.comparison.differences import SQUARE_LEVELS
 from lumamark.records.comparison.glimpse import Glimpse
 from lumamark.records.comparison.verdict import Comparison
-from lumamark.records.fingerprint import fingerprint_of
 from lumamark.records.thumbnail import Thumbnail
 from lumamark_calibration import attacks
 from lumamark_calibration.bench.edits.cases import Case, cases_of, load, shared
 from lumamark_calibration.bench.edits.forgeries import caption
+from lumamark_calibration.bench.edits.version_1 import fingerprint_of
 from lumamark_calibration.bench.report import table
 from lumamark_calibration.trials import generator, in_parallel
 

@@ -89,10 +89,8 @@ def differences(thumbnail: np.ndarray, copy: np.ndarray, window: Window, trust: 
 def smallest_square(found: Differences, inside: np.ndarray, bars: tuple[float, float]) -> float | None:
     """Return the side in samples of a square, `SQUARE_LEVELS` off in shade, that passes a bar in 9 places of 10."""
     sides, *errors = _square_errors()
-    noises = (
-        2 * np.quantile(found.noise[inside][::7], 0.9),
-        1.5 * found.shade_noise,
-    )  # a square raises its own
+    # A square raises the noise that it is judged by.
+    noises = 2 * np.quantile(found.noise[inside][::7], 0.9), 1.5 * found.shade_noise
     reached = (
         float(np.interp(bar * noise, error, sides))
         for bar, noise, error in zip(bars, noises, errors, strict=True)
@@ -184,9 +182,8 @@ def _colour_edges(copy: np.ndarray, luma: np.ndarray) -> np.ndarray:
 def _clipped(copy: np.ndarray, push: np.ndarray) -> np.ndarray:
     """Return up to 1 near where a change of tones pushed a colour against black or white."""
     channels = cv2.split(copy)
-    burnt = (reduce(np.maximum, channels) > 245) & (push > 8) | (reduce(np.minimum, channels) < 10) & (
-        push < -8
-    )
+    brightest, darkest = reduce(np.maximum, channels), reduce(np.minimum, channels)
+    burnt = (brightest > 245) & (push > 8) | (darkest < 10) & (push < -8)
     return np.minimum(3 * blur(burnt.astype(np.float32), _WINDOW_SIGMA), 1)
 
 

@@ -83,9 +83,8 @@ class Overlay:
         best, cell = self, self.reference.cell
         if self.placement.result.whole:  # the coarse layer reads only in the very frame
             return self
-        if (
-            best.similarity < 0.9 and best.reference.luma is not None
-        ):  # perhaps too far off for fine structure
+        # It may be too far off for fine structure.
+        if best.similarity < 0.9 and best.reference.luma is not None:
             best = best._bent(*best.structures(2.5 * cell), 2.5 * cell)
         for _ in range(_ROUNDS):
             before, best = best, best._bent(*best.pair, cell)
@@ -150,9 +149,8 @@ def _border(copy: np.ndarray, inside: np.ndarray, thumbnail: np.ndarray | None) 
     hull = hull_of(inside & ~fill)
     kept = cv2.fillConvexPoly(np.zeros(inside.shape, np.uint8), hull, 1) > 0
     border = inside & ~kept
-    if (
-        not (edge := kept & grown(border, 3)).any() or fill[edge].mean() > 0.5
-    ):  # a document's margin is no border
+    edge = kept & grown(border, 3)
+    if not edge.any() or fill[edge].mean() > 0.5:  # a document's margin is no border
         return nothing
     is_straight = len(cv2.approxPolyDP(hull, 1.5, True)) <= 8
     covers = thumbnail is None or np.mean(np.abs(thumbnail[border] - level) > 25) > 0.6
