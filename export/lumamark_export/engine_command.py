@@ -45,7 +45,9 @@ def _write_plans(card: Card, folder: Path, force: bool) -> None:
     for name in card.networks:
         path = folder / f"{card.model}-{name}-{card.precision}.engine"
         check_target(path, force)
-        write_file(path, load_tensorrt().build(card.read_network(name), profile), overwrite=force)
+        write_file(
+            path, load_tensorrt().build(card.read_network(name), profile, for_any_card=True), overwrite=force
+        )
         click.echo(f"{printable(path)}: built with {load_tensorrt().version}, and not run")
 
 
@@ -63,6 +65,7 @@ def _fill_cache(card: Card, force: bool) -> None:
         faster &= entry.is_faster
         click.echo(
             f"{card.model} {name}, {card.precision}: {'cached' if cached else 'built'} and checked; "
-            f"{entry.gpu_ms:.2f} ms on TensorRT, {entry.cpu_ms:.2f} ms on ONNX Runtime"
+            f"{entry.gpu_ms:.2f} ms on TensorRT, {entry.cpu_ms:.2f} ms on ONNX Runtime; "
+            f"loads in {entry.load_ms:.0f} ms"
         )
     click.echo(f'{card.model}: "auto" runs on {"tensorrt" if faster else "onnxruntime"}')

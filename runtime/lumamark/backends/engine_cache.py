@@ -13,6 +13,7 @@ from lumamark.errors import FileError
 from lumamark.storage import cache_folder, read_file, write_file
 
 _LIMIT_BYTES = 1 << 31
+_CALLS_TO_REPAY = 300  # "auto" takes an engine that wins back its loading in ten seconds of video
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,12 @@ class Entry:
     plan: bytes  # the serialised engine
     gpu_ms: float  # a call at the usual size, with its copies
     cpu_ms: float  # the same call on ONNX Runtime
+    load_ms: float = 0.0  # what each process pays first
+    kernels: bytes = b""  # TensorRT for RTX's runtime cache, without which each process would compile
 
     @property
     def is_faster(self) -> bool:
-        return self.gpu_ms < self.cpu_ms
+        return self.gpu_ms + self.load_ms / _CALLS_TO_REPAY < self.cpu_ms
 
 
 def path_of(card: Card, name: str, facts: str) -> Path:
@@ -43,20 +46,24 @@ def may_hold(card: Card) -> bool:
 def read(path: Path) -> Entry | None:
     """Return None for an engine that is missing or damaged: TensorRT trusts the bytes that it is given."""
     with suppress(FileError, ValueError, KeyError, TypeError):
-        line, plan = read_file(path, _LIMIT_BYTES, "engine", replaceable=True).split(b"\n", 1)
+        line, body = read_file(path, _LIMIT_BYTES, "engine", replaceable=True).split(b"\n", 1)
         header = json.loads(line)
-        if header["sha256"] == hashlib.sha256(plan).hexdigest():
-            return Entry(plan, float(header["gpu_ms"]), float(header["cpu_ms"]))
+        if header["sha256"] == hashlib.sha256(body).hexdigest():
+            gpu_ms, cpu_ms, load_ms = (float(header[name]) for name in ("gpu_ms", "cpu_ms", "load_ms"))
+            return Entry(body[: header["plan_bytes"]], gpu_ms, cpu_ms, load_ms, body[header["plan_bytes"] :])
     return None
 
 
 def write(path: Path, entry: Entry) -> None:
+    body = entry.plan + entry.kernels
     header = {
-        "sha256": hashlib.sha256(entry.plan).hexdigest(),
+        "sha256": hashlib.sha256(body).hexdigest(),
+        "plan_bytes": len(entry.plan),
+        "load_ms": entry.load_ms,
         "gpu_ms": entry.gpu_ms,
         "cpu_ms": entry.cpu_ms,
     }
-    write_file(path, json.dumps(header).encode() + b"\n" + entry.plan, overwrite=True)
+    write_file(path, json.dumps(header).encode() + b"\n" + body, overwrite=True)
 
 
 def _prefix(card: Card, name: str) -> str:

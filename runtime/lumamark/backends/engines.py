@@ -12,13 +12,13 @@ import numpy as np
 
 from lumamark.backends import engine_cache
 from lumamark.backends.card import Card
-from lumamark.backends.engine_builder import load_tensorrt
+from lumamark.backends.engine_builder import TensorRt, load_tensorrt
 from lumamark.backends.engine_cache import Entry
 from lumamark.backends.engine_network import EngineNetwork
 from lumamark.backends.onnx_runtime import OnnxNetwork
 from lumamark.backends.profiles import PROBE_SIZE, Size, profile_of, relative_error
 from lumamark.errors import FileError, ModelError
-from lumamark.gpu.device import UnavailableError, open_gpu
+from lumamark.gpu.device import Gpu, UnavailableError, open_gpu
 
 # Of the output's root mean square. Two INT8 runtimes round differently, by up to the quantiser's own error.
 TOLERANCES = {"fp32": 0.002, "fp16": 0.02, "int8": 0.08}
@@ -41,7 +41,7 @@ def open_if_faster(card: Card, name: str, on_cpu: OnnxNetwork) -> EngineNetwork 
     try:
         entries = {each: engine_cache.read(cache_path(card, each)) for each in card.networks}
         if (entry := entries[name]) and all(each and each.is_faster for each in entries.values()):
-            return _load(card, entry.plan, on_cpu)
+            return _load(card, entry.plan, entry.kernels, on_cpu)
     except UnavailableError:
         pass
     except ModelError as error:
@@ -53,24 +53,33 @@ def open_cached(card: Card, name: str, on_cpu: OnnxNetwork) -> tuple[EngineNetwo
     """Return the cached engine, if there is one that loads and passes the check."""
     if entry := engine_cache.read(cache_path(card, name)):
         with suppress(ModelError):
-            return _load(card, entry.plan, on_cpu), entry
+            return _load(card, entry.plan, entry.kernels, on_cpu), entry
     return None
 
 
 def build(card: Card, name: str, on_cpu: OnnxNetwork) -> tuple[EngineNetwork, Entry]:
     """Build an engine, check it at three sizes, and time it beside ONNX Runtime."""
     profile = profile_of(card)
-    with open_gpu().current():
-        plan = load_tensorrt().build(card.read_network(name), profile)
-    network = _load(card, plan, on_cpu)
+    tensorrt, gpu = _opened()
+    with gpu.current():
+        plan = tensorrt.build(card.read_network(name), profile)
+    network = _load(card, plan, b"", on_cpu)
     for size in (profile.smallest, profile.usual):
         _check(card, network, on_cpu, size)
     inputs = profile.probe(on_cpu.input_names, profile.usual)
-    return network, Entry(plan, _best_ms(network, inputs), _best_ms(on_cpu, inputs))
+    gpu_ms, cpu_ms, kernels = _best_ms(network, inputs), _best_ms(on_cpu, inputs), network.compiled_kernels()
+    load_ms = 1000 * timeit.timeit(lambda: _load(card, plan, kernels, on_cpu), number=1)
+    return network, Entry(plan, gpu_ms, cpu_ms, load_ms, kernels)
+
+
+def _opened() -> tuple[TensorRt, Gpu]:
+    tensorrt, gpu = load_tensorrt(), open_gpu()
+    tensorrt.check_driver(gpu.cuda_version)
+    return tensorrt, gpu
 
 
 def cache_path(card: Card, name: str) -> Path:
-    tensorrt, gpu = load_tensorrt(), open_gpu()
+    tensorrt, gpu = _opened()
     facts = (
         tensorrt.version,
         gpu.name,
@@ -82,8 +91,8 @@ def cache_path(card: Card, name: str) -> Path:
     return engine_cache.path_of(card, name, repr(facts))
 
 
-def _load(card: Card, plan: bytes, on_cpu: OnnxNetwork) -> EngineNetwork:
-    network = EngineNetwork(load_tensorrt(), open_gpu(), plan, profile_of(card), on_cpu)
+def _load(card: Card, plan: bytes, kernels: bytes, on_cpu: OnnxNetwork) -> EngineNetwork:
+    network = EngineNetwork(*_opened(), plan, kernels, profile_of(card), on_cpu)
     _check(card, network, on_cpu, PROBE_SIZE)
     return network
 

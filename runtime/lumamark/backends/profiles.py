@@ -18,7 +18,7 @@ PROBE_SIZE = (160, 224)  # quick on a CPU, and not square, so that swapped axes 
 
 @dataclass(frozen=True)
 class Profile:
-    """The sizes of `luma` that an engine takes. TensorRT tunes for `usual` and reserves memory for `largest`."""
+    """The sizes of `luma` that an engine takes. TensorRT tunes for `usual`."""
 
     smallest: Size
     usual: Size

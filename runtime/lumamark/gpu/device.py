@@ -99,6 +99,15 @@ class Lane:
         """Return the address of a buffer of at least this size."""
         return int(self._buffer(name, size_bytes).device)
 
+    def scratch(self, size_bytes: int) -> tuple[int, int]:
+        """Return the address and size of a buffer that only the GPU uses. Call it with no work that uses it queued."""
+        if "scratch" not in self.held or self.held["scratch"][1] < size_bytes:
+            self.held.pop("scratch", None)
+            size = max(size_bytes + size_bytes // 4, 256)  # so that sizes that creep up allocate seldom
+            self.held["scratch"] = self.gpu.driver.mem_alloc(size), size
+        memory, size = self.held["scratch"]
+        return int(memory), size
+
     def upload(self, name: str, values: np.ndarray) -> int:
         """Queue a copy of `values` to a buffer, and return its address."""
         buffer = self._buffer(name, values.nbytes)

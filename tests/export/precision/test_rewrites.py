@@ -40,7 +40,7 @@ def test_tensorrt_builds_an_engine_for_every_network(tensorrt, lowered, model, p
         source = card.read_network(name)
         if precision != "fp32":
             source = lowered(model, precision)[name].SerializeToString()
-        assert len(tensorrt.build(source, profile_of(card))) > 10_000
+        assert len(tensorrt.build(source, profile_of(card), for_any_card=True)) > 10_000
 
 
 def test_a_network_that_tensorrt_rejects_is_explained(tensorrt):

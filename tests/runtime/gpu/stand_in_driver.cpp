@@ -76,7 +76,7 @@ static std::map<std::string, CUfunc_st> kernels = {
 };
 
 CUresult cuInit(unsigned) { return stand_in_plugged_in ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE; }
-CUresult cuDriverGetVersion(int *version) { *version = 12060; DONE; }
+CUresult cuDriverGetVersion(int *version) { *version = 13000; DONE; }
 CUresult cuGetErrorString(CUresult error, const char **text) {
     *text = error == CUDA_ERROR_NO_DEVICE ? "no device" : error == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "refused";
     DONE;

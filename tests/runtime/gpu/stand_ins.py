@@ -57,13 +57,14 @@ class TensorRt:
         self.reset()
 
     def reset(self):
-        self.builds = self.runs = 0
+        self.builds = self.runs = self.compilations = self.scratch_bytes = 0
+        self.driver_version = b"580"
         self.distort = lambda output: output
 
-    def build(self, model, profile):
+    def build(self, model, profile, for_any_card=False):
         self.builds += 1
         if model not in self._plans:
-            self._plans[model] = self._build(model, profile)
+            self._plans[model] = self._build(model, profile, for_any_card=True)
             self.sources[self._plans[model]] = OnnxNetwork(model, 1), profile
         return self._plans[model]
 
@@ -84,14 +85,56 @@ class ICudaEngine:
     def __init__(self, tensorrt, plan):
         self._arguments = tensorrt, *tensorrt.sources[plan]
 
-    def create_execution_context(self):
+    def create_runtime_config(self):
+        return IRuntimeConfig(self._arguments[0])
+
+    def create_execution_context(self, runtime_config):
+        """As in TensorRT for RTX, this compiles unless it is given a full cache."""
+        tensorrt = self._arguments[0]
+        assert runtime_config._strategy.name == "USER_MANAGED"
+        if not runtime_config._cache._blob:
+            tensorrt.compilations += 1
+            runtime_config._cache._blob = tensorrt.driver_version
         return IExecutionContext(*self._arguments)
+
+
+class IRuntimeConfig:
+    def __init__(self, tensorrt):
+        self._tensorrt = tensorrt
+
+    def set_execution_context_allocation_strategy(self, strategy):
+        self._strategy = strategy
+
+    def create_runtime_cache(self):
+        return IRuntimeCache(self._tensorrt)
+
+    def set_runtime_cache(self, cache):
+        self._cache = cache
+
+
+class IRuntimeCache:
+    def __init__(self, tensorrt):
+        self._tensorrt, self._blob = tensorrt, b""
+
+    def serialize(self):
+        return memoryview(self._blob)
+
+    def deserialize(self, blob):
+        self._blob = blob if blob == self._tensorrt.driver_version else b""
+        return bool(self._blob)
 
 
 class IExecutionContext:
     def __init__(self, tensorrt, network, profile):
         self._tensorrt, self._network, self._profile = tensorrt, network, profile
-        self._shapes, self._addresses = {}, {}
+        self._shapes, self._addresses, self._scratch_bytes = {}, {}, 0
+
+    def update_device_memory_size_for_shapes(self):
+        return 40 * int(np.prod(self._shapes["luma"]))
+
+    def set_device_memory(self, memory, size):
+        assert memory % 256 == 0
+        self._scratch_bytes = self._tensorrt.scratch_bytes = size
 
     def set_input_shape(self, name, shape):
         self._shapes[name] = shape
@@ -111,6 +154,7 @@ class IExecutionContext:
     def execute_async_v3(self, stream_handle):
         if self._tensorrt.driver.library.cuStreamSynchronize(ctypes.c_void_p(stream_handle)):
             return False
+        assert self._scratch_bytes >= self.update_device_memory_size_for_shapes()
         self._tensorrt.runs += 1
         output = self._network(*(self._view(name, self._shapes[name]) for name in self._network.input_names))
         self._view(self._network.output_name, output.shape)[...] = self._tensorrt.distort(output)

@@ -84,6 +84,41 @@ def test_engines_are_built_once_for_each_gpu_and_version(stand_in_tensorrt, key,
         assert stand_in_tensorrt.builds == builds
 
 
+def test_kernels_for_rtx_are_compiled_once_for_each_driver_and_never_by_auto(stand_in_tensorrt, key, cache):
+    for _ in range(2):
+        Marker(key, backend="tensorrt")
+    change_entries(cache, gpu_ms=0.0, load_ms=0.0)
+    assert (Marker(key).backend, stand_in_tensorrt.compilations) == ("tensorrt", 2)
+    stand_in_tensorrt.driver_version = b"590"
+    with pytest.warns(UserWarning, match="another driver: run lumamark engine"):
+        assert (Marker(key).backend, stand_in_tensorrt.compilations) == ("onnxruntime", 2)
+    for _ in range(2):
+        assert (Marker(key, backend="tensorrt").backend, stand_in_tensorrt.compilations) == ("tensorrt", 4)
+
+
+@pytest.mark.parametrize(
+    ("for_any_card", "wanted"), [(False, {"CURRENT"}), (True, {"SM75", "SM86", "SM120"})]
+)
+def test_an_engine_for_rtx_does_not_leave_out_turing(_built_plans, for_any_card, wanted):
+    tensorrt = load_tensorrt()
+    config = tensorrt.configure(tensorrt.module.Builder(tensorrt.logger), for_any_card)
+    assert wanted <= {config.get_compute_capability(n).name for n in range(config.num_compute_capabilities)}
+
+
+def test_a_driver_too_old_for_the_wheel_is_named(stand_in_tensorrt, key, monkeypatch):
+    monkeypatch.setattr(open_gpu(), "cuda_version", "12.8")
+    with pytest.raises(LumamarkError, match=r"needs driver 580.*CUDA 12\.8.*\[tensorrt-rtx-cu12\]"):
+        Marker(key, backend="tensorrt")
+
+
+def test_an_engine_takes_memory_for_the_sizes_that_it_meets(stand_in_tensorrt):
+    open_network(LATTICE, "filter", "tensorrt")
+    network = open_network(LATTICE, "filter", "tensorrt")
+    for side in (320, 640):
+        network(np.zeros((1, 1, side, side), np.float32))
+        assert 40 <= stand_in_tensorrt.scratch_bytes / side**2 <= 50
+
+
 def test_buffers_are_reused(stand_in_tensorrt, driver):
     network, luma = open_network(LATTICE, "filter", "tensorrt"), np.zeros((1, 1, 320, 320), np.float32)
     allocations, runs = driver.count("allocations"), stand_in_tensorrt.runs
@@ -110,9 +145,11 @@ def test_a_wrong_engine_is_refused_and_not_kept(stand_in_tensorrt, key, cache, d
 def test_auto_takes_only_engines_that_are_built_right_and_faster(stand_in_tensorrt, key, cache):
     assert Marker(key).backend == "onnxruntime" and not stand_in_tensorrt.builds
     Marker(key, backend="tensorrt")
-    change_entries(cache, gpu_ms=2.0, cpu_ms=1.0)
+    change_entries(cache, gpu_ms=2.0, cpu_ms=1.0, load_ms=0.0)
     assert Marker(key).backend == "onnxruntime"
-    change_entries(cache, gpu_ms=0.5)
+    change_entries(cache, gpu_ms=0.5, load_ms=5000.0)
+    assert Marker(key).backend == "onnxruntime"
+    change_entries(cache, load_ms=50.0)
     assert Marker(key).backend == "tensorrt"
     assert Marker(key, backend="onnxruntime").backend == "onnxruntime"
 
@@ -124,7 +161,7 @@ def test_auto_takes_only_engines_that_are_built_right_and_faster(stand_in_tensor
 
 def test_damaged_engines_are_built_again(stand_in_tensorrt, key, cache):
     Marker(key, backend="tensorrt")
-    change_entries(cache, plan=b"junk", gpu_ms=0.0)
+    change_entries(cache, plan=b"junk", gpu_ms=0.0, load_ms=0.0)
     with pytest.warns(UserWarning, match="cannot load this engine: not an engine"):
         assert Marker(key).backend == "onnxruntime"
     for path in cache.glob("*.engine"):
@@ -141,7 +178,10 @@ def test_a_cache_that_cannot_be_written_only_costs_time(stand_in_tensorrt, key, 
 
 
 def test_the_stand_in_has_only_calls_that_tensorrt_has(_built_plans):
-    for stand_in in (stand_ins.Runtime, stand_ins.ICudaEngine, stand_ins.IExecutionContext):
+    for stand_in in (
+        stand_ins.Runtime,
+        *(value for name, value in vars(stand_ins).items() if name[0] == "I"),
+    ):
         for name, method in vars(stand_in).items():
             if not name.startswith("_"):
                 signature = getattr(getattr(load_tensorrt().module, stand_in.__name__), name).__doc__
