@@ -17,13 +17,30 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 _MAX_DEFAULT_THREADS = 4  # one picture's work is too small to gain from more
+_CORES = Path("/sys/devices/system/cpu")
 _CODEC_THREADS = "OPENCV_FOR_THREADS_NUM"  # OpenCV's own setting, which the other codecs follow too
 
 
 def usable_cores() -> int:
     """Return the cores that this process may run on, or as many as a container's CPU quota pays for."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([cores, *_quotas(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))])
+    return min([_allowed_cores(), *_quotas(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))])
+
+
+def _allowed_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def offline_cores() -> str:
+    """Return the cores that are switched off, such as "4-7", or ""."""
+    present, online, offline = (_text(_CORES / name).strip() for name in ("present", "online", "offline"))
+    return "" if present == online else offline  # which also lists a virtual machine's empty sockets
+
+
+def describe_cores() -> str:
+    """Say how many cores are used, and why not more."""
+    usable, allowed, offline = usable_cores(), _allowed_cores(), offline_cores()
+    quota = f", as the control group's CPU quota pays for no more of {allowed}" if usable < allowed else ""
+    return f"{usable} usable{quota}{offline and f'; cores {offline} are offline'}"
 
 
 @cache

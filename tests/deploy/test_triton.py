@@ -4,10 +4,11 @@ import json
 import os
 import socket
 import subprocess
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from lumamark import files
@@ -18,8 +19,8 @@ from tests.runtime.server.support import KEY, PAYLOAD, get, marked, marker, plai
 REPOSITORY = Path(__file__).parents[2]
 
 
-@pytest.fixture(scope="module")
-def triton(tmp_path_factory):
+@contextmanager
+def started(tmp_path_factory, site=None, **options):
     if not os.environ.get("LUMAMARK_DEPLOY_TOOLS"):
         pytest.skip("needs tritonserver: run `.ci/deploy-tools FOLDER`, and set LUMAMARK_DEPLOY_TOOLS")
     tools = Path(os.environ["LUMAMARK_DEPLOY_TOOLS"]).resolve()
@@ -41,24 +42,44 @@ def triton(tmp_path_factory):
     ]
     environment = {
         "PATH": os.defpath,
-        "PYTHONPATH": os.pathsep.join([str(tools / "triton-site"), str(REPOSITORY / "runtime")]),
+        "PYTHONPATH": os.pathsep.join([str(site or tools / "triton-site"), str(REPOSITORY / "runtime")]),
         "NUMBA_CACHE_DIR": str(tools / "kernels"),
         "OPENBLAS_NUM_THREADS": "1",
         "LUMAMARK_KEY": str(key_file),
         "LUMAMARK_REGISTRY": str(key_file.with_name("fleet.db")),
     }
 
+    with subprocess.Popen(command, env=environment, **options) as server.process:
+        try:
+            yield server
+        finally:
+            server.process.terminate()
+
+
+@pytest.fixture(scope="module")
+def triton(tmp_path_factory):
     def is_ready():
-        assert process.poll() is None
+        assert server.process.poll() is None
         with suppress(ConnectionError):
             return get(server, "/v2/health/ready").status == 200
 
-    with subprocess.Popen(command, env=environment) as process:
-        try:
-            wait_until(is_ready)
-            yield server
-        finally:
-            process.terminate()
+    with started(tmp_path_factory) as server:
+        wait_until(is_ready)
+        yield server
+
+
+def test_numpy_2_under_this_older_triton_is_named_at_the_start(tmp_path_factory):
+    if np.__version__ < "2":
+        pytest.skip("needs NumPy 2")
+    site = Path(np.__file__).parents[1]
+    with started(
+        tmp_path_factory, site, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as server:
+        assert (
+            "Triton before 24.11 garbles every input under NumPy 2"
+            in server.process.communicate(timeout=60)[0]
+        )
+        assert server.process.returncode
 
 
 def infer(triton, model, **inputs):

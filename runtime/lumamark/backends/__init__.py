@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Protocol
-
-import numpy as np
+from typing import TYPE_CHECKING, Protocol
 
 from lumamark.backends.card import Card
 from lumamark.cores import check_threads
 from lumamark.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
 
 BACKENDS = ("auto", "onnxruntime", "tensorrt")
 

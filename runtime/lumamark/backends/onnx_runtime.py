@@ -6,9 +6,12 @@ import os
 
 import numpy as np
 
-from lumamark.cores import default_threads
+from lumamark.backends.arm_abort import abort_problem
+from lumamark.cores import default_threads, offline_cores
 from lumamark.errors import ModelError
 
+if offline_cores() and (problem := abort_problem()):
+    raise ModelError(problem)
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
 
 import onnxruntime

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import shutil
 import struct
 import threading
 from collections.abc import Callable
@@ -15,6 +14,7 @@ import numpy as np
 
 from lumamark.errors import FileError, ModelError
 from lumamark.gpu.device import Gpu, Lane, UnavailableError, open_gpu
+from lumamark.gpu.toolkit import find_nvcc
 from lumamark.pixels.kernels import RESIDUAL_LIMIT, RESIDUAL_STEPS
 from lumamark.pixels.luma import Coding, Shape
 from lumamark.pixels.resident import Frame
@@ -29,7 +29,6 @@ NAMES = tuple(
 
 _RUN, _ROWS = 4, 8  # the columns and rows that one thread stamps
 _BLOCK = (32, 4, 1)
-_NVCC_OFF_THE_PATH = "/usr/local/cuda/bin/nvcc"  # where JetPack leaves it
 _LOADING = threading.Lock()
 
 
@@ -43,10 +42,6 @@ def source() -> str:
     }
     lines = "".join(f"#define {name} {value}\n" for name, value in constants.items())
     return lines + Path(__file__).with_suffix(".cu").read_text(encoding="utf-8")
-
-
-def find_nvcc() -> str | None:
-    return shutil.which("nvcc") or shutil.which(_NVCC_OFF_THE_PATH)
 
 
 class Kernels:

@@ -15,6 +15,7 @@ import triton_python_backend_utils as triton
 from lumamark.errors import InputError, KeyFileError, LumamarkError
 from lumamark.keys import keys_in_environment
 from lumamark.marking.marker import Marker
+from lumamark.packages import triton_problem
 from lumamark.pipeline.results import Outcome
 from lumamark.pipeline.stamping import Order
 from lumamark.pipeline.verifying import verify_bytes
@@ -30,6 +31,9 @@ class _Model(ABC):
     embedding = False
 
     def initialize(self, arguments: dict[str, str]) -> None:
+        probe = np.arange(4, dtype=np.uint8)
+        if triton.Tensor.from_dlpack("probe", probe).as_numpy().tobytes() != probe.tobytes():
+            raise LumamarkError(triton_problem())
         if not (keys := keys_in_environment()):
             raise KeyFileError("name the key file in LUMAMARK_KEY, in tritonserver's environment")
         if self.embedding:

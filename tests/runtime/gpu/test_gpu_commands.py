@@ -1,5 +1,6 @@
 """`lumamark doctor`, `engine` and `bench gpu`."""
 
+import os
 import subprocess
 import sys
 
@@ -23,6 +24,12 @@ def lines(output):
 def run_without_pycuda(program):
     blocked = f"import sys; sys.modules['pycuda'] = None\n{program}"
     return subprocess.run([sys.executable, "-c", blocked], capture_output=True, text=True)
+
+
+@pytest.fixture(autouse=True)
+def checks_inherit_the_stand_ins(monkeypatch):
+    if os.environ.get("LUMAMARK_GPU_TOOLS"):
+        monkeypatch.setattr("lumamark.cli.doctor._START_METHOD", "fork")
 
 
 def test_doctor_tests_every_backend(tensorrt):
