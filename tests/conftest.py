@@ -21,6 +21,11 @@ def postgres():
         yield server
 
 
+def pytest_collection_modifyitems(items):
+    """Workers take whole files in this order. A long one that came last would leave the other cores idle."""
+    items.sort(key=lambda item: not item.nodeid.startswith(("tests/arm", "tests/deploy", "tests/test_docs")))
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that skips, unless it needs a GPU")
 
