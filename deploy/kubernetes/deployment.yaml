@@ -60,7 +60,7 @@ spec:
           ports:
             - name: http
               containerPort: 8000
-          startupProbe: # a new pod compiles its kernels
+          startupProbe:
             httpGet:
               path: /healthz
               port: http
@@ -98,13 +98,8 @@ spec:
             - name: key
               mountPath: /etc/lumamark
               readOnly: true
-            - name: kernels
-              mountPath: /var/cache/lumamark
       volumes:
         - name: key
           secret:
             secretName: lumamark-key
             defaultMode: 288 # 0440
-        - name: kernels
-          emptyDir:
-            sizeLimit: 256Mi

@@ -16,7 +16,7 @@ from numba.core import config
 import lumamark
 from lumamark.jit import exact_kernel, families, fast_kernel, files
 from lumamark.jit.fingerprint import fingerprint
-from lumamark.jit.kernel import also_for
+from lumamark.jit.kernel import warming
 
 CALLEE = """
 from lumamark.jit import exact_kernel
@@ -171,7 +171,7 @@ def test_a_processor_gets_the_best_family_that_it_can_run(lacking, name, monkeyp
 
 @on_x86
 def test_a_cache_can_be_made_for_all_families_and_each_gets_its_own_vectors(own_cache, monkeypatch):
-    with also_for(families.all_families()):
+    with warming(families.all_families()):
         compiled = fast_kernel(total)
         compiled(np.ones(4))
     [library] = (result.library for result in compiled.overloads.values())

@@ -26,6 +26,7 @@ _BUILT_IN = {
     "unseal": "lumamark.cli.seal:unseal",
     "audio": "lumamark.cli.audio:audio",
     "serve": "lumamark.cli.serve:serve",
+    "warm": "lumamark.cli.warm:warm",
     "doctor": "lumamark.cli.doctor:doctor",
 }
 

@@ -115,5 +115,7 @@ def serve(**given: Any) -> None:
             token=token,
             credentials=signer,
         )
-        click.echo("lumamark: warming up; a first start compiles for up to a minute", err=True)
+        click.echo(
+            "lumamark: warming up; without `lumamark warm`, a first start compiles for a while", err=True
+        )
         run(settings, store, lambda url: click.echo(f"ready at {url} (stamping is {stamping})"))

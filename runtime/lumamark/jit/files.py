@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import secrets
 import sys
 from contextlib import suppress
 from functools import cache
@@ -55,17 +54,15 @@ def read(name: str) -> bytes | None:
 
 
 def write(name: str, data: bytes) -> None:
-    """Where no folder is writable, or the disk is full, the next process compiles again."""
-    for folder in folders():
-        scratch = folder / f"{secrets.token_hex(8)}.part"
-        with suppress(OSError):
-            try:
-                folder.mkdir(parents=True, exist_ok=True)
-                scratch.write_bytes(hashlib.sha256(data).digest() + data)
-                scratch.replace(folder / name)
-                return
-            finally:
-                scratch.unlink(missing_ok=True)
+    """Raises OSError if no folder takes it."""
+    folder = writable_folder() or folders()[-1]
+    folder.mkdir(parents=True, exist_ok=True)
+    scratch = folder / f"{os.urandom(8).hex()}.part"
+    try:
+        scratch.write_bytes(hashlib.sha256(data).digest() + data)
+        scratch.replace(folder / name)
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
 def writable_folder() -> Path | None:
@@ -75,3 +72,8 @@ def writable_folder() -> Path | None:
             if os.access(folder, os.W_OK):
                 return folder
     return None
+
+
+def count(family: Family) -> int:
+    """Return how many files there are for a family, those of earlier versions included."""
+    return sum(len(list(folder.glob(f"*-{family.name}-{32 * '?'}.nbc"))) for folder in folders())

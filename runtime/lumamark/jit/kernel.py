@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
@@ -19,17 +19,24 @@ from lumamark.jit.families import Family, own_family
 from lumamark.jit.fingerprint import fingerprint
 from lumamark.lazy import uncollected
 
-_other_families: ContextVar[Sequence[Family]] = ContextVar("other_families", default=())
+
+@dataclass
+class _Warming:
+    families: Sequence[Family]
+    unsaved: list[OSError] = field(default_factory=list)
+
+
+_warmings: list[_Warming] = []  # for all threads, as some kernels run only on a writer's own
 
 
 @contextmanager
-def also_for(families: Sequence[Family]) -> Iterator[None]:
-    """Have each kernel that this thread first calls meanwhile cached for these families too."""
-    token = _other_families.set([family for family in families if family != own_family()])
+def warming(families: Sequence[Family]) -> Iterator[list[OSError]]:
+    """Cache each kernel that is first called meanwhile for these families too. Yields the failures to do so."""
+    _warmings.append(_Warming(families))
     try:
-        yield
+        yield _warmings[-1].unsaved
     finally:
-        _other_families.reset(token)
+        _warmings.pop()
 
 
 class Kernel(CPUDispatcher):
@@ -60,7 +67,8 @@ class _KernelCache(caching.NullCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         data, *others = (files.read(self._name(signature, each)) for each in _families())
         if data is None or None in others:
-            waiting.announce()
+            if not _warmings:
+                waiting.announce()
             compiler.prepare(context)
             return None
         object_file, description, environment, typed = pickle.loads(data)
@@ -86,7 +94,11 @@ class _KernelCache(caching.NullCache):
             )
             if not object_file.holds_addresses:
                 entry = object_file, result.fndesc, result.environment, result.signature
-                files.write(self._name(signature, family), pickle.dumps(entry))
+                try:
+                    files.write(self._name(signature, family), pickle.dumps(entry))
+                except OSError as error:  # a read-only system or a full disk: the next process compiles again
+                    for each in _warmings:
+                        each.unsaved.append(error)
 
 
 def _describe(kind: types.Type) -> object:
@@ -97,7 +109,7 @@ def _describe(kind: types.Type) -> object:
 
 
 def _families() -> list[Family]:
-    return [own_family(), *_other_families.get()]
+    return list(dict.fromkeys([own_family(), *(family for each in _warmings for family in each.families)]))
 
 
 @cache

@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 from collections.abc import Iterator
 from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,10 @@ from lumamark.media.images import heif, heif_boxes
 from lumamark.media.images.heif_boxes import Container, Link, Property
 from lumamark.media.images.picture import Picture, unpremultiplied
 
-with needs_extra("heic"):
-    import pillow_heif
+with needs_extra("heic"):  # pi_heif, of the extra `heic-read`, is the same with no encoder
+    _library = import_module(
+        "pi_heif" if find_spec("pi_heif") and not find_spec("pillow_heif") else "pillow_heif"
+    )
 
 _QUALITY = 70  # a HEIC file does not record the quality that made it
 _LOSSLESS = -1
@@ -36,7 +40,7 @@ def frames(data: bytes, max_pixels: int) -> Iterator[tuple[int | None, Picture]]
 def _upright(container: Container, number: int, max_pixels: int) -> Picture:
     heif.check_picture(container, number, b"hvc1", max_pixels)
     alone = heif_boxes.write(heif.alone(container, number))
-    file = pillow_heif.open_heif(io.BytesIO(alone), convert_hdr_to_8bit=False, hdr_to_16bit=False)
+    file = _library.open_heif(io.BytesIO(alone), convert_hdr_to_8bit=False, hdr_to_16bit=False)
     picture = heif.stretched(container, number, np.array(file))  # a view would outlive its memory
     return picture.with_pixels(unpremultiplied(picture.pixels)) if file.premultiplied_alpha else picture
 
@@ -70,6 +74,9 @@ def encode(picture: Picture, quality: int | None) -> bytes:
 
 
 def _coded(samples: np.ndarray, bits: int, **options: Any) -> Container:
+    with needs_extra("heic"):
+        import pillow_heif
+
     mode = ("L" if samples.ndim == 2 else "RGB") + (f";{bits}" if bits > 8 else "")
     output = io.BytesIO()
     options |= {"enc_params": {"preset": "fast"}, "save_nclx_profile": True, "full_range_flag": 1}

@@ -1,0 +1,1 @@
+"""What an install takes: disk space, licences, and the time to a first mark."""
