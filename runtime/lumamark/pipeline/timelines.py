@@ -43,7 +43,7 @@ def footage_of(source: Source, track: int, progress: Progress | None = None) -> 
             return video.time_s(frame), _luma(frame)
 
         footage = Footage.of(map(timed, next(itertools.islice(video.tracks(tolerant=True), track - 1, None))))
-        return replace(footage, is_all=footage.is_all and track == 1 and not video.damage)
+        return replace(footage, is_all=footage.is_all and not video.damage)
 
 
 def _luma(frame: Any) -> Luma:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from typing import TYPE_CHECKING, Any
 
 from lumamark.errors import naming
@@ -46,7 +45,6 @@ def verify_bytes(
         from lumamark.pipeline.videos import video_marks
 
         found = video_marks(marker, data, search, find_all, progress, glimpse, **checking)
-        found = itertools.islice(found, None if find_all else 1)
     else:
         from lumamark.pipeline.pages import picture_marks
 

@@ -13,7 +13,7 @@ from typing import Any
 from lumamark.marking.marker import Marker
 from lumamark.marking.read.frames import SAMPLES_PER_S, SCREENED_PER_S, StreamReader, screening
 from lumamark.marking.read.spans import Sample, find_spans, first_span
-from lumamark.marking.result import Result, Span, Trace
+from lumamark.marking.result import Result, Trace
 from lumamark.marking.rule import RoundTrip, stamp_checked
 from lumamark.marking.stamp import StreamWriter
 from lumamark.media.video import containers
@@ -104,22 +104,23 @@ def video_marks(
     glimpse: bool = False,
     **checking: Any,
 ) -> Iterator[Mark]:
-    """Yield each track's first mark, with the stretch that gave it, or all of them by time.
+    """Yield the first mark, with the stretch that gave it, or all of them by time.
 
-    The search for a first mark passes over damage, which is an error only if it finds none. With `glimpse`, a
-    mark comes with the summaries of its whole track.
+    The search for a first mark passes over damage, which is an error only if it finds none. With `glimpse`, each
+    track's first comes with the summaries of that whole track. If every one of several tracks is searched, one with
+    no mark gives a result that is not found.
     """
+    is_found = False
     with open_source(source) as video:
         for number, frames in enumerate(video.tracks(tolerant=not find_all), 1):
             track: dict[str, float] = {"track": number} if len(video.footage) > 1 else {}
             reader = StreamReader(marker, search=search, **checking)
             taken = samples(reader, video, frames, progress)
-            spans: Iterable[Span]
             if find_all:
                 brief = {**checking, "search": "none" if search == "none" else "quick", "trace": None}
-                spans = find_spans(reader, StreamReader(marker, **brief), taken)
+                spans = list(find_spans(reader, StreamReader(marker, **brief), taken))
             else:
-                spans = filter(None, [first_span(reader, taken)])
+                spans = list(filter(None, [first_span(reader, taken)]))
             footage = cache(partial(footage_of, source, number, progress))
             for span in spans:
                 times = {
@@ -128,7 +129,13 @@ def video_marks(
                     "followed": find_all,
                 }
                 yield Mark(span.result, track | times, footage() if glimpse else None)
-        if video.damage:
+            is_found |= bool(spans)
+            if not (glimpse or find_all):
+                if is_found:
+                    return
+            elif track and not spans:
+                yield Mark(Result(), track)
+        if video.damage and not is_found:
             raise video.damage
 
 

@@ -36,6 +36,21 @@ def scene(seconds, name="coffee", still=(0, 0)):
         yield cv2.add(plane, np.roll(noise, 37 * index))
 
 
+def chase(seconds, calm):
+    """A camera that swings wildly over three pictures, but creeps for the seconds that are `calm`."""
+    pictures, place = (
+        [cv2.resize(pan(1, name)[0], None, fx=2, fy=2) for name in ("astronaut", "coffee", "rocket")],
+        0,
+    )
+    for index in range(round(seconds * RATE)):
+        place += 0.004 if calm[0] <= index / RATE < calm[1] else 1
+        x, y = 220 + 210 * np.sin(place / 2.3), 160 + 150 * np.sin(place / 3.7 + 1)
+        move = cv2.getRotationMatrix2D((WIDTH, HEIGHT), 9 * place, 1) - [[0, 0, x], [0, 0, y]]
+        yield cv2.warpAffine(
+            pictures[int(place / 11) % 3], move, (WIDTH, HEIGHT), borderMode=cv2.BORDER_REFLECT
+        )
+
+
 def record(manifest, planes, times_s=None, payload=ID, **options):
     """Return the stamped planes."""
     planes = list(planes)

@@ -7,8 +7,11 @@ import cv2
 import numpy as np
 import pytest
 
+from lumamark.media.video.planes import luma_plane
+from lumamark.media.video.source import open_source
 from lumamark.records import Manifest, Registry
-from tests.runtime.timeline.streams import GATE, ID, KEY, RATE, READER, cut, judge, record, scene
+from tests.runtime.timeline.streams import GATE, ID, KEY, RATE, READER, chase, cut, judge, record, scene
+from tests.runtime.video.footage import write_clip
 
 
 @pytest.fixture(scope="module")
@@ -105,6 +108,42 @@ def test_a_painted_region_has_its_place_and_its_times(moving):
     (edit,) = judge(moving[0], planes).edits
     assert (edit.kind, edit.start_s, edit.end_s) == pytest.approx(("edited", 2, 3), abs=0.07)
     assert np.abs(np.subtract(edit.outline, [(20, 250), (74, 250), (74, 304), (20, 304)])).max() < 30
+
+
+def encoded(folder, planes, crf):
+    path = write_clip(folder / "copy.mp4", planes, rate=RATE, options={"crf": str(crf), "preset": "veryfast"})
+    with open_source(path) as video:
+        return [luma_plane(frame).copy() for frame in video.frames()]
+
+
+@pytest.mark.parametrize("kind", ["blurred", "filled"])
+def test_paint_of_a_region_s_own_shade_is_found_by_its_lost_detail(moving, tmp_path, kind):
+    planes = [each.copy() for each in moving[1][:80]]
+    for region in (plane[250:304, 370:424] for plane in planes[32:48]):
+        region[:] = cv2.GaussianBlur(region, (0, 0), 7) if kind == "blurred" else region.mean()
+    (edit,) = judge(moving[0], encoded(tmp_path, planes, 28)).edits
+    assert (edit.kind, edit.start_s, edit.end_s) == pytest.approx(("edited", 2, 3), abs=0.25)
+    assert np.mean(edit.outline, 0) == pytest.approx((397, 277), abs=20)
+
+
+@pytest.mark.parametrize("crf", [28, 38])
+def test_the_detail_that_a_codec_takes_is_no_edit(moving, resting, tmp_path, crf):
+    for path, planes in (moving, resting):
+        assert judge(path, encoded(tmp_path, planes[:96], crf)).status == "copy"
+
+
+def test_splices_show_in_a_wild_scene_and_in_the_calm_beside_it(tmp_path):
+    planes = record(path := tmp_path / "manifest.jsonl", chase(8, calm=(1, 3.5)))
+    planes, other = encoded(tmp_path, planes, 28), list(scene(0.5, "rocket"))
+    for start in range(0, 7):
+        assert judge(path, cut(planes, (start, start + 2))).status == "copy"
+    for at in (1.5, 2, 2.5, 4.5, 6):
+        for spans_s, finding in (
+            ([(at - 0.5, at), (at + 0.5, at + 1.5)], ("missing", 0.5, 0.5)),
+            ([(at - 0.5, at + 0.5), (at, at + 1)], ("repeated", 1, 1.5)),
+        ):
+            assert [each[:3] for each in found(judge(path, cut(planes, *spans_s)))] == near(finding), at
+    assert found(judge(path, planes[64:88] + other + planes[88:])) == near(("foreign", 1.5, 2, None, None))
 
 
 @pytest.mark.parametrize("rates", [(5,), (10,), (60,), (6, 30)])
@@ -205,13 +244,23 @@ def test_recordings_may_share_an_id(moving, tmp_path):
     assert [judge(path, each).fields for each in (moving[1], other)] == [{}, {"title": "Other"}]
 
 
-def test_a_registry_and_its_snapshot_carry_timelines_and_distrust_late_pieces(moving, tmp_path):
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_a_registry_and_its_snapshot_carry_timelines_and_distrust_late_pieces(
+    moving, tmp_path, request, database
+):
     path, planes = moving
-    with Registry(tmp_path / "registry.db", create=True) as registry:
+    place = (
+        request.getfixturevalue(database).new_database()
+        if database == "postgres"
+        else tmp_path / "registry.db"
+    )
+    with Registry(place, create=True) as registry:
         assert registry.add_manifest(without(path, tmp_path, 2), READER).added == 3
         registry.revoke(7, KEY)
         assert registry.add_manifest(path, READER).added == 1
         assert [entry.record.payload for entry, _ in registry.entries(READER)] == [ID]
+        assert found(judge(registry, cut(planes, (0, 3), (3.5, 7)))) == near(("missing", 3, 3, 3, 3.5))
+        assert judge(registry, planes).status == "unsure"
         registry.export(tmp_path / "public.db")
     with Registry(tmp_path / "public.db") as snapshot:
         assert judge(snapshot, planes[:100]).status == "copy"

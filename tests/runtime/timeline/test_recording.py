@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -15,7 +16,7 @@ from lumamark.cli.main import main
 from lumamark.errors import FileError, InputError
 from lumamark.marking.format.payload import encode
 from lumamark.video import FrameFormat, StreamWriter, list_spans
-from tests.runtime.timeline.streams import GATE, KEY, RATE, READER, cut, judge, marker, scene
+from tests.runtime.timeline.streams import GATE, KEY, RATE, READER, cut, judge, marker, record, scene
 from tests.runtime.video.footage import HEIGHT, WIDTH, pan, write_clip
 
 KILLED = """
@@ -118,6 +119,36 @@ def test_ids_whose_code_words_are_alike_keep_their_own_seconds(tmp_path):
         (1, 2, pair[1]),
         (2, 3, pair[0]),
     ]
+
+
+def later_test_a_new_id_each_second_is_listed_second_by_second(tmp_path):
+    ids = [GATE.prefix + number.to_bytes(4, "big") for number in range(1, 11)]
+    planes = record(tmp_path / "m.jsonl", scene(10), payload=iter(ids).__next__, roll_over_s=1)
+    KEY.save(tmp_path / "fleet.key")
+    path = write_clip(tmp_path / "ids.mp4", planes, rate=RATE, options={"crf": "23", "preset": "veryfast"})
+    done = CliRunner().invoke(
+        main, ["verify", str(path), "--key", str(tmp_path / "fleet.key"), "--all", "--json"]
+    )
+    assert [
+        (each["payload"], each["start_s"], each["end_s"]) for each in json.loads(done.stdout)["marks"]
+    ] == [pytest.approx((each.hex(), second, second + 1), abs=0.13) for second, each in enumerate(ids)]
+
+
+@pytest.mark.parametrize(("second", "is_true"), [("part", True), ("cut", False), ("unmarked", False)])
+def test_a_true_track_does_not_pass_another(verify, second, is_true):
+    write_clip("unmarked.mp4", pan(2, "rocket"))
+    with (
+        av.open(f"two-{second}.mkv", "w") as output,
+        av.open("part.mp4") as one,
+        av.open(f"{second}.mp4") as two,
+    ):
+        tracks = [output.add_stream_from_template(each.streams[0], opaque=True) for each in (one, two)]
+        for source, track in zip((one, two), tracks, strict=True):
+            for packet in (each for each in source.demux() if each.size):
+                packet.stream = track
+                output.mux(packet)
+    done = verify(f"two-{second}.mkv --key reader.key --manifest m.jsonl")
+    assert (done.exit_code, "track 2" in done.stdout) == (0 if is_true else 1, True)
 
 
 def test_a_killed_camera_loses_only_its_last_seconds(tmp_path):

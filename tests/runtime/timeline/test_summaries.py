@@ -14,12 +14,15 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from lumamark.errors import InputError
 from lumamark.marking.format.payload import tag
-from lumamark.records.timeline.aligning import least_sums
+from lumamark.records.timeline.aligning import least_misfits
+from lumamark.records.timeline.details import Details, detail_levels, detail_of
 from lumamark.records.timeline.searching import follow
 from lumamark.records.timeline.summaries import block_of, pack, unpack
 from tests.runtime.timeline.streams import GATE, ID, KEY, cut, judge, scene
 
-GOLDEN = Path(__file__).with_name("golden-recording.jsonl")  # of `scene(6)`, rolling over after 5 s
+# Of `scene(6)`, rolling over after 5 s: with one step for each piece, and with shots and details.
+GOLDEN = [Path(__file__).with_name(f"golden-{name}.jsonl") for name in ("recording", "shots")]
+GOLDEN_FILE = Path(__file__).with_name("golden-file.jsonl")  # of `scene(5)`, stamped as a file
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -32,15 +35,22 @@ def test_a_run_keeps_to_its_budget_and_to_its_stated_errors(seed):
         .astype(np.float32)
     )
     times_ms = rng.integers(0, 70_000, frames + 1).cumsum()
-    data = pack(times_ms, cells, 4000)
+    cells[frames // 2 :] = cells[frames // 2 :, ::-1]
+    details = Details(np.arange(0, frames, 6), cells[::6] / 4)
+    data = pack(times_ms, cells, details, 4000)
     run = unpack(data, (rows, columns))
     assert len(data) <= 4000
+    assert (run.details.frames.tolist(), run.details.maps.shape) == (
+        details.frames.tolist(),
+        details.maps.shape,
+    )
     assert run.times_ms.tolist() == times_ms.tolist()
     assert (np.abs(run.cells - cells) <= run.peaks[:, block_of(rows)][:, :, block_of(columns)] + 1e-3).all()
 
 
 def test_bytes_that_no_stamper_writes_are_refused():
-    data = pack([0, 40, 80], np.full((2, 6, 8), 99, np.float32), 1000)
+    cells = np.full((2, 6, 8), 99, np.float32)
+    data = pack([0, 40, 80], cells, Details(np.arange(2), cells), 1000)
     bomb = struct.pack("<IIf", 2, 1, 2) + zlib.compress(bytes(1 << 24))
     for bad in (
         b"",
@@ -48,6 +58,9 @@ def test_bytes_that_no_stamper_writes_are_refused():
         bomb,
         struct.pack("<IIf", 10**6, 0, 2) + data[12:],
         data[:8] + b"\xff" * 4 + data[12:],
+        data[:12] + b"\0" + data[13:],
+        data[:13] + b"\1" + data[14:],
+        pack([0, 40, 80], cells, Details(np.array([0, 2]), cells), 1000),
     ):
         with pytest.raises(InputError, match="the timeline is damaged"):
             unpack(bad, (6, 8))
@@ -66,9 +79,63 @@ def by_the_page(size, blocks):
     return np.array([row for _, _, row in sorted(rows, key=lambda each: each[:2])]), block
 
 
-def test_the_golden_recording_opens_by_the_format_page_alone():
+def section_by_the_page(data, rows, columns):
+    """Return a section's marks, its values, the bounds of their errors, and what follows it."""
+    frames, count, step = struct.unpack_from("<IIf", data)
+    shots, data = [(frames, step, step)], data[12:]
+    if step == 0:
+        shots, data = list(struct.iter_unpack("<Hff", data[1 : 1 + 10 * data[0]])), data[1 + 10 * data[0] :]
+    blocks, stream, arrays = (rows // 5, columns // 5), zlib.decompressobj(), []
+    raw, spans = stream.decompress(data), sum(-(-shot[0] // 6) for shot in shots)
+    for length in (frames + 1, spans * blocks[0] * blocks[1], count, count):
+        arrays.append([int.from_bytes(raw[at : 4 * length : length], "little") for at in range(length)])
+        raw = raw[4 * length :]
+    levels, place = np.zeros(frames * rows * columns), -1
+    for zeros, code in zip(*arrays[2:], strict=True):
+        place += zeros + 1
+        levels[place] = (code // 2 + 1) * (-1) ** code
+    (down, row_block), (across, column_block) = map(by_the_page, (rows, columns), blocks)
+    levels, peaks = levels.reshape(frames, rows, columns), 2 ** (np.reshape(arrays[1], (-1, *blocks)) / 3)
+    values, bounds = [], []
+    for length, mean_step, step in shots:
+        spectrum = levels[len(values) :][:length] * step
+        spectrum[:, : blocks[0], : blocks[1]] *= mean_step / step
+        values += [
+            *np.einsum("abc,at,by,cx->tyx", spectrum, by_the_page(length, 1)[0], down, across, optimize=True)
+        ]
+        bounds += [peaks[index // 6][row_block][:, column_block] for index in range(length)]
+        peaks = peaks[-(-length // 6) :]
+    return np.cumsum(arrays[0]).tolist(), values, bounds, stream.unused_data
+
+
+def area_means(plane, rows, columns):
+    means = plane.repeat(rows, 0).reshape(rows, -1, plane.shape[1]).mean(1)
+    return means.repeat(columns, 1).reshape(rows, columns, -1).mean(2)
+
+
+def detail_by_the_page(plane, rows, columns):
+    def smoothed(values, taps, edge="reflect"):
+        padded, (height, width) = np.pad(values, 1, edge), values.shape
+        parts = (
+            taps[y] * taps[x] * padded[y : y + height, x : x + width] for y in range(3) for x in range(3)
+        )
+        return sum(parts) / sum(taps) ** 2
+
+    smooth = smoothed(area_means(plane, 4 * rows, 4 * columns), (1, 2, 1))
+    means = area_means(np.abs(smooth - smoothed(smooth, (1, 1, 1))), rows, columns)
+    return smoothed(16 * np.log(1 + 4 * means), (1, 2, 1), "edge")
+
+
+def test_detail_is_what_the_format_page_says():
+    samples = np.random.default_rng(0).uniform(0, 255, (24, 36)).astype(np.float32)
+    assert detail_of(samples) == pytest.approx(detail_by_the_page(samples, 6, 9), abs=1e-3)
+    assert detail_levels(detail_of(np.full_like(samples, 77))) == pytest.approx(0, abs=1e-3)
+
+
+@pytest.mark.parametrize("golden", GOLDEN, ids=lambda path: path.stem)
+def test_a_golden_recording_opens_by_the_format_page_alone(golden):
     head, *pieces = [
-        line for line in map(json.loads, GOLDEN.read_text().splitlines()) if line["id"] == ID.hex()
+        line for line in map(json.loads, golden.read_text().splitlines()) if line["id"] == ID.hex()
     ]
     (timeline,), label, previous = head["timelines"], f"{ID.hex()}/{tag(ID, KEY).hex()}", None
     (columns, rows), planes, times = timeline["grid"], iter(scene(5)), []
@@ -87,54 +154,44 @@ def test_the_golden_recording_opens_by_the_format_page_alone():
         following = GATE.prefix + b"\0\0\0\2"
         assert after[8:] == (tag(following, KEY) + following if piece["last"] else b"")
 
-        frames, count, step = struct.unpack_from("<IIf", data)
-        blocks, raw, arrays = (-(-frames // 6), rows // 5, columns // 5), zlib.decompress(data[12:]), []
-        for length in (frames + 1, int(np.prod(blocks)), count, count):
-            arrays.append([int.from_bytes(raw[at : 4 * length : length], "little") for at in range(length)])
-            raw = raw[4 * length :]
-        spectrum, place = np.zeros(frames * rows * columns), -1
-        for zeros, code in zip(*arrays[2:], strict=True):
-            place += zeros + 1
-            spectrum[place] = (code // 2 + 1) * (-1) ** code * step
-        (time, _), (down, row_block), (across, column_block) = map(
-            by_the_page, (frames, rows, columns), (1, *blocks[1:])
-        )
-        cells = np.einsum(
-            "abc,at,by,cx->tyx", spectrum.reshape(frames, rows, columns), time, down, across, optimize=True
-        )
-        peaks = 2 ** (np.reshape(arrays[1], blocks) / 3)
-        for index, frame in enumerate(cells):
-            plane = (next(planes) - 16.0) * 255 / 219
-            true = (
-                plane.repeat(rows, 0)
-                .reshape(rows, -1, plane.shape[1])
-                .mean(1)
-                .repeat(columns, 1)
-                .reshape(rows, columns, -1)
-                .mean(2)
-            )
-            assert (
-                np.abs(frame - true) <= peaks[index // 6][row_block][:, column_block] + 4
-            ).all()  # 4 for the mark
-        times += np.cumsum(arrays[0]).tolist()[:-1]
+        marks, cells, bounds, rest = section_by_the_page(data, rows, columns)
+        lumas = [(next(planes) - 16.0) * 255 / 219 for _ in cells]
+        for frame, bound, luma in zip(cells, bounds, lumas, strict=True):
+            assert (np.abs(frame - area_means(luma, rows, columns)) <= bound + 4).all()  # 4 for the mark
+        times += marks[:-1]
+        assert bool(rest) == (golden.stem == "golden-shots")
+        if rest:
+            marks, maps, _, rest = section_by_the_page(rest, rows, columns)
+            assert (marks, rest) == ([*range(0, len(cells), 4), len(cells)], b"")
+            assert np.abs(maps[-1] - detail_by_the_page(lumas[marks[-2]], rows, columns)).mean() < 3
     assert times == [round(62.5 * index) for index in range(80)]
 
 
-def test_the_golden_recording_still_judges_a_copy():
-    listing = judge(GOLDEN, cut(list(scene(6)), (1, 2), (3, 6)))
+@pytest.mark.parametrize("golden", [*GOLDEN, GOLDEN_FILE], ids=lambda path: path.stem)
+def test_a_golden_timeline_still_judges_a_copy(golden):
+    planes = list(scene(5 if golden == GOLDEN_FILE else 6))
+    assert judge(golden, planes).status == "copy"
+    listing = judge(golden, cut(planes, (1, 2), (3, 6)))
     assert [(each.kind, each.start_s) for each in listing.edits] == [("missing", 1)]
-    assert len(listing.timeline.ids) == 2
+    assert len(listing.timeline.ids) == (1 if golden == GOLDEN_FILE else 2)
 
 
-def test_least_sums_matches_its_slow_twin():
+def test_least_misfits_matches_its_slow_twin():
     rng = np.random.default_rng(0)
-    ours, theirs = rng.integers(0, 500, (2, 9, 37), np.int16)
-    shrinks, frames, lows = rng.uniform(0.2, 1, 9).astype(np.float32), np.arange(9), rng.integers(0, 6, 9)
-    sums, bests = np.empty(9, np.float32), np.empty(9, np.int64)
-    least_sums(ours, theirs, shrinks, (frames, lows, lows + 3), sums, bests)
-    every = np.minimum(shrinks[:, None] * np.square(ours[:, None] - theirs.astype(float)), 192**2).sum(2)
+    ours, theirs = zip(*(rng.integers(0, 500, (2, 9, count), np.int16) for count in (37, 5)), strict=True)
+    shrinks, frames, lows = (
+        rng.uniform(0.2, 1, (9, 2)).astype(np.float32),
+        np.arange(9),
+        rng.integers(0, 6, 9),
+    )
+    misfits, bests = np.empty(9, np.float32), np.empty(9, np.int64)
+    least_misfits(ours, theirs, shrinks, np.float32([37, 5]), (frames, lows, lows + 3), misfits, bests)
+    every = sum(
+        np.minimum(shrink[:, None] * np.square(one[:, None] - other.astype(float)), 192**2).mean(2)
+        for one, other, shrink in zip(ours, theirs, shrinks.T, strict=True)
+    )
     assert bests.tolist() == [low + row[low : low + 4].argmin() for row, low in zip(every, lows, strict=True)]
-    assert sums == pytest.approx(every[frames, bests], rel=1e-5)
+    assert misfits == pytest.approx(every[frames, bests], rel=1e-5)
 
 
 def test_follow_finds_the_path_of_a_full_viterbi():

@@ -300,8 +300,13 @@ def test_a_profile_a_crop_and_a_camcorders_data_are_kept(tmp_path, parts):
 
 @pytest.mark.parametrize(
     ("suffix", "codec", "is_cut"),
-    [(".mov", None, False), (".mp4", None, False), (".mkv", None, False), (".ts", None, True), (".mp4", "hevc", True), (".webm", None, True)],
-)  # fmt: skip
+    [
+        *((suffix, None, False) for suffix in (".mov", ".mp4", ".mkv")),
+        (".ts", None, True),
+        (".mp4", "hevc", True),
+        (".webm", None, True),
+    ],
+)
 def test_edges_that_a_container_hides_stay_hidden(tmp_path, parts, suffix, codec, is_cut):
     ffmpeg("-loop", 1, "-t", 0.12, "-i", parts["photo"], *X264.split(), tmp_path / "a.mov")
     source = with_boxes(tmp_path / "a.mov", b"clap" + struct.pack(">8i", 160, 1, 120, 1, 6, 1, -2, 1))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
@@ -109,10 +109,11 @@ class Clip:
 
     def spliced_verdict(self, order: Sequence[int], other: Clip) -> Listing:
         """The same for frames of the honest copy in this order, which are not encoded again."""
-        samples = self.footage.samples[list(order)]
-        for at, frame in zip(np.flatnonzero(np.equal(order, FOREIGN)), other.footage.samples, strict=False):
-            samples[at] = cv2.resize(frame, samples.shape[:0:-1], interpolation=cv2.INTER_AREA)
-        footage = replace(self.footage, times_s=np.arange(len(order) + 1) / float(self.rate), samples=samples)
+        samples, details = self.footage.samples[list(order)], self.footage.details[list(order)]
+        for ours, theirs in ((samples, other.footage.samples), (details, other.footage.details)):
+            for at, frame in zip(np.flatnonzero(np.equal(order, FOREIGN)), theirs, strict=False):
+                ours[at] = cv2.resize(frame, ours.shape[:0:-1], interpolation=cv2.INTER_AREA)
+        footage = Footage(self.footage.shape, np.arange(len(order) + 1) / float(self.rate), samples, details)
         return self.manifest.check(self.marker.keys, self.honest.result, footage)
 
 

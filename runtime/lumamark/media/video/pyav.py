@@ -1,4 +1,4 @@
-"""What differs between the versions of PyAV. Python 3.10 gets no later one than 17."""
+"""What PyAV needs from its callers, and what differs between its versions from 17 on."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 import struct
 from contextlib import suppress
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from lumamark.errors import needs_extra
 
@@ -21,6 +21,21 @@ RAW_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if VERSION < 1
 _PIXEL_CROP = re.compile(
     rb"\x54\xaa(.{2,3}?)\x54\xbb(.{2,3}?)\x54\xcc(.{2,3}?)\x54\xdd(\x81.|\x82..)", re.DOTALL
 )
+
+
+class Reader:
+    """A file whose seeks fail as FFmpeg expects, since it tries places outside an empty or damaged file."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.read, self.tell, self.seekable = file.read, file.tell, file.seekable
+        self.name = getattr(file, "name", "video")
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, ValueError):
+            return -1
 
 
 class Crop(NamedTuple):

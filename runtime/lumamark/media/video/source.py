@@ -7,11 +7,11 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from lumamark.errors import FileError, LimitError, needs_extra
 from lumamark.media.video.containers import MP4_FAMILY, sniff
-from lumamark.media.video.pyav import RAW_TAGS, fraction
+from lumamark.media.video.pyav import RAW_TAGS, Reader, fraction
 from lumamark.storage import StrPath, note_input
 
 with needs_extra("video"):
@@ -56,27 +56,12 @@ def open_source(origin: Origin, *, all_tags: bool = False) -> Iterator[Source]:
         try:
             head = file.peek()
             options = {**_OPTIONS, **(_ALL_TAGS if all_tags and sniff(head) in MP4_FAMILY else {})}
-            container = av.open(_Reader(file), "r", container_options=options, **RAW_TAGS)
+            container = av.open(Reader(file), "r", container_options=options, **RAW_TAGS)
         except (av.error.ArgumentError, *_UNSUPPORTED) as error:  # the first is the whitelist's refusal
             raise FileError(named(origin, "a kind of file that lumamark does not read as video")) from error
         except (av.FFmpegError, OSError) as error:
             raise FileError(named(origin, f"not a video file, or a damaged one: {error.strerror}")) from error
         yield Source(origin, stack.enter_context(container), head)
-
-
-class _Reader:
-    """A file whose seeks fail as FFmpeg expects, since it tries places outside an empty or damaged file."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.read, self.tell, self.seekable = file.read, file.tell, file.seekable
-        self.name = getattr(file, "name", "video")
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        try:
-            return self._file.seek(offset, whence)
-        except (OSError, ValueError):
-            return -1
 
 
 def is_footage(stream: Any) -> bool:

@@ -1,5 +1,5 @@
-"""A video's timeline: a summary of every frame, signed in pieces. docs/recordings.md has the manual.
+"""A video's timeline: a summary of every frame, signed in pieces. docs/video.md has the manual.
 
-a stamper    summaries ─ pieces                                   no database, no reader
-a reader     chain ─ placing ─ aligning ─ regions ─ findings      `judging` runs them
+a stamper    details, shots ─ summaries ─ pieces                  no database, no reader, no OpenCV
+a reader     chain ─ placing ─ aligning ─ regions, texture        `judging` runs them
 """

@@ -21,12 +21,14 @@ from lumamark.records.timeline.summaries import block_of
 
 # A misfit is the mean square of the differences between two summaries, in grey levels.
 _CAP = 12  # on each difference, so that a painted region weighs little
-_CAP_OF_NOISE, _MAX_GROWTH = (
-    4,
-    2,
-)  # where the timeline is rough, the cap grows, and differences shrink with it
+_FINE_LEVELS = (
+    3.0  # a summary's error at which its cells count for a half, and its blocks' means for the rest
+)
 FOREIGN_MISFIT = 80.0
 _AS_GOOD = (0.3, 0.1)  # above the best misfit: by this share of what the codec added, and by this much
+# A starved codec holds a slowly changing scene, so that an earlier frame fits better than the right one. Allow this
+# many times what it added beyond this, up to this.
+_LAG = (2.0, 0.4, 3.0)
 _CODEC_LEVELS = 1.5
 ROUGHEST = 4.0  # times a perfect copy's usual misfit, where the timeline's error is even across each block
 # A cost is seconds times the log of a ratio of misfits.
@@ -78,14 +80,18 @@ class Clock:
 
     @cached_property
     def _shrinks(self) -> np.ndarray:
-        """For each recorded frame, what its squared differences are multiplied by."""
-        growths = 1 + np.square(self.placed.recorded.noise * (_CAP_OF_NOISE / _CAP))
-        return (1 / np.minimum(growths, _MAX_GROWTH**2)).astype(np.float32)
+        """[recorded frames, 2]: what the squared differences of its cells, and of its blocks, are multiplied by."""
+        cells, blocks = (1 / (1 + np.square(each / _FINE_LEVELS)) for each in self._noises)
+        return np.stack([cells, (1 - cells) * blocks], 1).astype(np.float32)
+
+    @property
+    def _noises(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.placed.recorded.noise, self.placed.blocks.noise
 
     @cached_property
     def own_misfits(self) -> np.ndarray:
         """For each recorded frame, the misfit of a perfect copy."""
-        return np.square(self.placed.recorded.noise) * self._shrinks
+        return (np.square(self._noises).T * self._shrinks).sum(1)
 
     @cached_property
     def _edges(self) -> tuple[np.ndarray, np.ndarray]:
@@ -134,14 +140,23 @@ class Clock:
         highs = nearest(self.starts_s, times_s + play_s)
         sums, bests = np.empty(len(frames), np.float32), np.empty(len(frames), np.int64)
         ours, theirs = (each.reshape(len(each), -1) for each in (placed.cells, placed.recorded.cells))
-        least_sums(ours, theirs, shrinks, (frames, lows, highs), sums, bests)
+        counts = np.array([placed.shown.sum(), placed.blocks.ours.shape[1]], np.float32)
+        least_misfits(
+            (ours, placed.blocks.ours),
+            (theirs, placed.blocks.theirs),
+            shrinks,
+            counts,
+            (frames, lows, highs),
+            sums,
+            bests,
+        )
         spare_s = play_s + self.copy_period_s
         outside = (times_s < self.starts_s[0] - spare_s) | (times_s > self.ends_s[-1] + spare_s)
-        return np.where(outside, _CAP**2, sums / (UNIT**2 * placed.shown.sum())), bests
+        return np.where(outside, _CAP**2, sums / UNIT**2), bests
 
     def matches(self, frames: np.ndarray, offset_s: float) -> np.ndarray:
         """Return each frame's likest recorded frame near this offset, with no favour to those that are rough."""
-        even = np.full_like(self._shrinks, _MAX_GROWTH**-2)
+        even = np.full_like(self._shrinks, 0.25)
         (near_misfits, near), (far_misfits, far) = (
             self._least(frames, offset_s, play, even) for play in (1, 3)
         )
@@ -155,7 +170,8 @@ class Clock:
         """Return, for [offsets, frames], the log of how much worse each is than one as good as the frame's best."""
         owns, best = self.own_misfits[bests], misfits.min(0)
         own = np.minimum(np.take_along_axis(owns, misfits.argmin(0)[None], 0), best)
-        as_good = np.repeat(best + _AS_GOOD[0] * (best - 0.7 * own) + _AS_GOOD[1], len(misfits), 0)
+        lag = (_LAG[0] * (best - own - _LAG[1])).clip(0, _LAG[2])
+        as_good = np.repeat(best + _AS_GOOD[0] * (best - 0.7 * own) + _AS_GOOD[1] + lag, len(misfits), 0)
         # A rough frame may fit worse than a fine one of the same still scene, though it is the right one.
         rougher = np.minimum(as_good + ROUGHEST * (owns - own), FOREIGN_MISFIT / 2)
         rows, columns = np.nonzero((misfits > as_good) & (rougher > as_good) & (misfits < 2 * rougher))
@@ -172,7 +188,9 @@ class Clock:
             differences = np.abs(placed.cells[ours] - placed.recorded.cells[theirs]) / np.float32(UNIT)
             beyond = differences - (placed.recorded.peaks[theirs] + _CODEC_LEVELS)[:, rows][:, :, columns]
             misfits[at : at + _BLOCK] = np.square(beyond.clip(0, _CAP)).sum((1, 2)) / placed.shown.sum()
-        return misfits
+        blocks = placed.blocks
+        beyond = np.abs(blocks.ours[frames] - blocks.theirs[others]) / UNIT - 4 * blocks.noise[others, None]
+        return misfits + np.square((beyond - _CODEC_LEVELS).clip(0, _CAP)).mean(1)
 
     def costs(self, frames: np.ndarray, offsets_s: list[float | None]) -> tuple[np.ndarray, np.ndarray]:
         """Return the costs and the misfits of [offsets, frames]."""
@@ -288,24 +306,31 @@ def _centred(clock: Clock, part: Part) -> Part:
 
 
 @fast_kernel
-def least_sums(
-    ours: np.ndarray,
-    theirs: np.ndarray,
+def least_misfits(
+    ours: tuple[np.ndarray, np.ndarray],
+    theirs: tuple[np.ndarray, np.ndarray],
     shrinks: np.ndarray,
+    counts: np.ndarray,
     pairs: tuple[np.ndarray, np.ndarray, np.ndarray],
-    sums: np.ndarray,
+    misfits: np.ndarray,
     bests: np.ndarray,
 ) -> None:
-    """For each (frame, low, high), find the least sum of capped squares of `ours[frame] - theirs[low : high + 1]`."""
+    """For each (frame, low, high), find which of `theirs[low : high + 1]` is likest `ours[frame]`.
+
+    Both are (cells, blocks), of which `counts` are shown. A misfit is the sum of the two means of capped squares.
+    """
     frames, lows, highs = pairs
     cap = np.float32((_CAP * UNIT) ** 2)
     for index in range(len(frames)):
-        frame, least = ours[frames[index]], np.float32(np.inf)
+        misfits[index] = np.inf
         for other in range(lows[index], highs[index] + 1):
-            recorded, shrink, total = theirs[other], shrinks[other], np.float32(0)
-            for cell in range(len(frame)):
-                difference = np.float32(frame[cell]) - np.float32(recorded[cell])
-                total += min(shrink * difference * difference, cap)
-            if total < least:
-                least, bests[index] = total, other
-        sums[index] = least
+            misfit = np.float32(0)
+            for part in range(2):
+                frame, recorded = ours[part][frames[index]], theirs[part][other]
+                shrink, total = shrinks[other, part], np.float32(0)
+                for place in range(len(frame)):
+                    difference = np.float32(frame[place]) - np.float32(recorded[place])
+                    total += min(shrink * difference * difference, cap)
+                misfit += total / counts[part]
+            if misfit < misfits[index]:
+                misfits[index], bests[index] = misfit, other

@@ -14,6 +14,7 @@ from lumamark.keys import Key
 from lumamark.marking.format.payload import TAG_BITS
 from lumamark.pixels.luma import Shape
 from lumamark.records.record import Record
+from lumamark.records.timeline.details import Details
 from lumamark.records.timeline.summaries import Run, unpack
 
 UNIT = 16  # cells are int16, in this many steps to a grey level
@@ -48,7 +49,9 @@ class Recorded:
     starts_s: np.ndarray  # [frames]
     ends_s: np.ndarray  # [frames]; before a gap, this is not the next frame's start
     cells: np.ndarray  # [frames, rows, columns] int16, in `UNIT`s
-    peaks: np.ndarray  # as in `Run`
+    peaks: np.ndarray  # these three as in `Run`
+    steps: np.ndarray
+    details: Details
     gaps: list[tuple[float, float]]  # the first may start, and the last end, at infinity
     ids: list[tuple[float, str]]  # each recording's start
 
@@ -106,6 +109,8 @@ class _Part(NamedTuple):
     times_s: np.ndarray
     cells: np.ndarray
     peaks: np.ndarray
+    steps: np.ndarray
+    details: Details
     payload: bytes
 
 
@@ -151,7 +156,7 @@ def _beyond(chain: _Chain, border_s: float, limit_s: float, backwards: bool) -> 
 
 def _part(run: Run, zero_s: float, link: Link) -> _Part:
     cells = np.rint(UNIT * run.cells.clip(0, 255)).astype(np.int16)
-    return _Part(zero_s + run.times_ms / 1000, cells, run.peaks, link.payload)
+    return _Part(zero_s + run.times_ms / 1000, cells, run.peaks, run.steps, run.details, link.payload)
 
 
 def _joined(parts: list[_Part], shape: Shape, open_start: bool, open_end: bool) -> Recorded:
@@ -164,12 +169,16 @@ def _joined(parts: list[_Part], shape: Shape, open_start: bool, open_end: bool) 
     if open_start or starts_s[0] > 0:
         gaps.insert(0, (-np.inf if open_start else 0.0, starts_s[0]))
     ids = {each.payload.hex(): float(each.times_s[0]) for each in reversed(parts)}
+    firsts = np.cumsum([0, *(len(each.cells) for each in parts[:-1])])
+    mapped = np.concatenate([first + each.details.frames for first, each in zip(firsts, parts, strict=True)])
     return Recorded(
         shape,
         starts_s,
         ends_s,
         np.concatenate([each.cells for each in parts]),
         np.concatenate([each.peaks for each in parts]),
+        np.concatenate([each.steps for each in parts]),
+        Details(mapped, np.concatenate([each.details.maps for each in parts])),
         [(float(start), float(end)) for start, end in gaps] + [(float(ends_s[-1]), np.inf)] * open_end,
         sorted((start_s, name) for name, start_s in ids.items()),
     )

@@ -10,10 +10,12 @@ import cv2
 import numpy as np
 
 from lumamark.pixels.luma import Luma, Shape
+from lumamark.records.timeline.details import DETAIL_SAMPLES, detail_of
 from lumamark.records.timeline.summaries import grid_for
 
 FINE = 2  # samples along a cell's side, so that a copy of another shape can be resampled
-MAX_FRAMES = 220_000  # two hours at 30 frames a second, which take 700 MB here
+DETAIL_STEPS = 3  # in a byte, to each of `detail_of`'s
+MAX_FRAMES = 220_000  # two hours at 30 frames a second, which take 850 MB here
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Footage:
     shape: Shape  # of its first frame
     times_s: np.ndarray = field(repr=False)  # [frames + 1]: when each begins, and when the last ends
     samples: np.ndarray = field(repr=False)  # [frames, rows, columns] uint8
+    details: np.ndarray = field(repr=False)  # [frames, rows / FINE, columns / FINE] uint8
     is_all: bool = True  # whether this is all that a player shows of the file
 
     @property
@@ -30,12 +33,17 @@ class Footage:
     @classmethod
     def of(cls, frames: Iterable[tuple[float, Luma]]) -> Footage:
         """Take at least one frame, each with its time."""
-        frames, times_s, data = iter(frames), list[float](), bytearray()
+        frames, times_s, data, details = iter(frames), list[float](), bytearray(), bytearray()
         first = next(frames)
-        rows, columns = (FINE * side for side in grid_for(first[1].shape))
+        rows, columns = grid_for(first[1].shape)
         for time_s, luma in itertools.chain([first], itertools.islice(frames, MAX_FRAMES - 1)):
             times_s.append(max(time_s, times_s[-1] + 1e-4) if times_s else time_s)
-            data += cv2.convertScaleAbs(np.maximum(luma.grid((rows, columns)), 0)).data
+            finest = np.maximum(luma.grid((DETAIL_SAMPLES * rows, DETAIL_SAMPLES * columns)), 0)
+            data += cv2.convertScaleAbs(
+                cv2.resize(finest, (FINE * columns, FINE * rows), interpolation=cv2.INTER_AREA)
+            ).data
+            details += cv2.convertScaleAbs(detail_of(finest), alpha=DETAIL_STEPS).data
         times_s.append(times_s[-1] + (float(np.median(np.diff(times_s))) if len(times_s) > 1 else 0.04))
-        samples = np.frombuffer(data, np.uint8).reshape(-1, rows, columns)
-        return cls(first[1].shape, np.array(times_s), samples, next(frames, None) is None)
+        samples = np.frombuffer(data, np.uint8).reshape(-1, FINE * rows, FINE * columns)
+        maps = np.frombuffer(details, np.uint8).reshape(-1, rows, columns)
+        return cls(first[1].shape, np.array(times_s), samples, maps, next(frames, None) is None)

@@ -17,6 +17,7 @@ from lumamark.marking.result import Result
 from lumamark.pixels.plane import apply
 from lumamark.records.timeline.aligning import Clock, align
 from lumamark.records.timeline.chain import Recorded
+from lumamark.records.timeline.details import Details
 from lumamark.records.timeline.footage import Footage
 from lumamark.records.timeline.placing import place
 from lumamark.records.timeline.regions import edited_regions, runs_of
@@ -76,8 +77,23 @@ def warm() -> None:
     """Judge a made-up copy, which loads the kernels."""
     samples, times_s = np.random.default_rng(0).integers(0, 255, (3, 12, 12), np.uint8), np.arange(4.0)
     cells, peaks = samples[:, ::2, ::2].astype(np.int16), np.ones((3, 1, 1), np.float32)
-    recorded = Recorded((256, 256), times_s[:-1], times_s[1:], cells, peaks, [], [(0.0, "")])
-    judge(Footage((256, 256), times_s, samples), recorded, Result(homography=np.eye(3)), None)
+    recorded = Recorded(
+        (256, 256),
+        times_s[:-1],
+        times_s[1:],
+        cells,
+        peaks,
+        np.ones((3, 2)),
+        Details(np.arange(3), cells),
+        [],
+        [(0.0, "")],
+    )
+    judge(
+        Footage((256, 256), times_s, samples, samples[:, ::2, ::2]),
+        recorded,
+        Result(homography=np.eye(3)),
+        None,
+    )
 
 
 def _matches(clock: Clock, stretches: list[Unbroken]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -13,12 +13,15 @@ from lumamark.marking.format.payload import tag
 from lumamark.pixels.luma import Luma, Shape
 from lumamark.records.lines import Line
 from lumamark.records.record import Record
+from lumamark.records.timeline.details import DETAIL_SAMPLES, Details, detail_of
 from lumamark.records.timeline.summaries import MAX_FRAMES, grid_for, pack
 
 PIECE_MS = 4000
-BYTES_PER_S = 1050  # before Base64, and without the 800 bytes that each line adds
+BYTES_PER_S = 1200  # before Base64
 
+_LINE_BYTES = 300  # that each piece gives up, towards the 800 that its line adds
 _USUAL_FRAME_MS = 40
+_DETAIL_MS, _DETAIL_FRAMES = 220, 20  # after either, a frame's detail is mapped
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,14 @@ class Piece:
 
     times_ms: list[int]  # as `Run` has them
     cells: list[np.ndarray]
+    details: dict[int, np.ndarray]  # by frame
     length_s: float  # for which it may spend bytes
 
     def packed(self) -> bytes:
-        return pack(self.times_ms, np.stack(self.cells), round(BYTES_PER_S * self.length_s))
+        details = Details(np.array([*self.details]), np.array([*self.details.values()]))
+        return pack(
+            self.times_ms, np.array(self.cells), details, round(BYTES_PER_S * self.length_s) - _LINE_BYTES
+        )
 
 
 class Cutter:
@@ -40,6 +47,7 @@ class Cutter:
         self.shape, self.grid = shape, grid_for(shape)
         self._times_ms: list[int] = []
         self._cells: list[np.ndarray] = []
+        self._details: dict[int, np.ndarray] = {}
         self._frame_ms = _USUAL_FRAME_MS
 
     def add(self, luma: Luma, time_s: float) -> Piece | None:
@@ -50,6 +58,11 @@ class Cutter:
             if time_ms - self._times_ms[0] >= PIECE_MS or len(self._cells) == MAX_FRAMES:
                 piece = self.rest()
         self._times_ms.append(time_ms)
+        index, mapped = len(self._cells), next(reversed(self._details), -_DETAIL_FRAMES)
+        if index - mapped >= _DETAIL_FRAMES or time_ms - self._times_ms[mapped] >= _DETAIL_MS:
+            self._details[index] = detail_of(
+                luma.grid((DETAIL_SAMPLES * self.grid[0], DETAIL_SAMPLES * self.grid[1]))
+            )
         self._cells.append(luma.grid(self.grid))
         return piece
 
@@ -57,8 +70,8 @@ class Cutter:
         """Return the frames that no piece has yet. The last lasts as long as the one before, or `last_s`."""
         self._frame_ms = self._frame_ms if last_s is None else round(1000 * last_s)
         times_ms, cells = [*self._times_ms, self._times_ms[-1] + self._frame_ms], self._cells
-        self._times_ms, self._cells = [], []
-        return Piece(times_ms, cells, min(times_ms[-1] - times_ms[0], 2 * PIECE_MS) / 1000)
+        details, self._times_ms, self._cells, self._details = self._details, [], [], {}
+        return Piece(times_ms, cells, details, min(times_ms[-1] - times_ms[0], 2 * PIECE_MS) / 1000)
 
 
 @dataclass

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -17,14 +18,27 @@ from lumamark.marking.result import Result
 from lumamark.pixels.luma import Shape
 from lumamark.pixels.plane import affine, apply, corners_of, resize_matrix, stretch_of, translation
 from lumamark.records.timeline.chain import UNIT, Recorded
-from lumamark.records.timeline.footage import FINE, Footage
+from lumamark.records.timeline.details import detail_levels
+from lumamark.records.timeline.footage import DETAIL_STEPS, FINE, Footage
+from lumamark.records.timeline.summaries import block_of
 
 _TRIED, _SLID = (20, 20_000), (8, 1000)  # frames of the copy, and of the recording
 _WHOLE_STRETCH = 0.02  # by which a mark's map may differ from a plain resize
 _WHOLE_CELLS = 0.06  # the same for the frames' own corners
 _LEAST_SHOWN = 0.1
 _SAME_LEVELS = 4.0  # the RMS difference of a frame that needs no change of shade
+_CLIPPED_SHARE = 0.003  # of a cell's squared error, that clipping adds to a block's
+_LEAST_GAIN = 0.1  # in the log of a misfit, for a curve of brightness to be believed
+_RELATED = 0.75  # the correlation below which a frame is taken for other footage
 _ALIKE = 0.93  # the correlation of a frame that is used for a fit
+
+
+class Blocks(NamedTuple):
+    """The mean of each block's shown cells, as int16 [frames, blocks]."""
+
+    ours: np.ndarray
+    theirs: np.ndarray
+    noise: np.ndarray  # about each recorded frame's RMS error in them, in grey levels
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,57 @@ class Placed:
     is_whole: bool  # the copy is the whole frame, with nothing around it
     is_certain: bool  # and the mark says so too
     is_exact: bool  # its samples lay on the grid, so none was interpolated
+    footage: Footage
+    shades: np.ndarray  # the table that took the recorded cells to the copy's
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        rows, columns = map(block_of, self.shown.shape)
+        names = (rows[:, None] * (columns[-1] + 1) + columns).ravel()
+        members = names[:, None] == np.arange(names[-1] + 1)
+        sizes, members = members.sum(0), members & self.shown.reshape(-1, 1)
+        counts = np.maximum(members.sum(0), 1)
+        kept = counts / sizes >= 0.6 * (counts / sizes).max()
+        weights = (members / counts)[:, kept].astype(np.float32)
+        ours, theirs = (
+            np.vstack(
+                [
+                    part @ weights
+                    for part in np.split(each.reshape(len(each), -1), range(1024, len(each), 1024))
+                ]
+            )
+            for each in (self.cells, self.recorded.cells)
+        )
+        # Only a whole block's mean is exact, and only until its rough cells are held between black and white.
+        partial = np.mean((1 / counts - 1 / sizes)[kept]) + _CLIPPED_SHARE
+        whole = np.square(self.recorded.steps[:, 0]) / (12 * sizes.mean())
+        noise = np.sqrt(whole + partial * np.square(self.recorded.noise))
+        return Blocks(np.rint(ours).astype(np.int16), np.rint(theirs).astype(np.int16), noise)
+
+    @cached_property
+    def _to_details(self) -> np.ndarray:
+        rows, columns = self.footage.details.shape[1:]
+        return resize_matrix(self.footage.shape, (rows, columns)) @ self.to_copy
+
+    @property
+    def zoom(self) -> float:
+        """By what factor, at most, the copy's own cells differ in size from the recording's."""
+        return float(np.exp(np.abs(np.log(np.linalg.svd(self._to_details[:2, :2])[1])).max()))
+
+    def details(self, frames: np.ndarray) -> np.ndarray:
+        """Return the copy's detail in these frames, on the grid, in grey levels."""
+        size, flags = self.shown.shape[::-1], cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
+        maps = detail_levels(self.footage.details[frames] / np.float32(DETAIL_STEPS))
+        if self.is_exact:
+            return maps
+        return np.array(
+            [
+                cv2.warpPerspective(
+                    each, self._to_details, size, flags=flags, borderMode=cv2.BORDER_REPLICATE
+                )
+                for each in maps
+            ]
+        )
 
 
 def place(footage: Footage, recorded: Recorded, result: Result) -> Placed:
@@ -60,7 +125,7 @@ def place(footage: Footage, recorded: Recorded, result: Result) -> Placed:
             to_copy = refined if after < 0.85 * before else whole
     is_whole = to_copy is whole
     shown = np.ones(grid, bool) if is_whole else trial.inside(to_copy)
-    shades = _shades(*trial.pairs(to_copy, shown)[1:])
+    shades = trial.shades(to_copy, shown)
     cells = _resampled(footage.samples, to_copy, grid, footage.shape)
     cells *= shown
     for start in range(0, len(recorded.cells), 1024):
@@ -68,7 +133,16 @@ def place(footage: Footage, recorded: Recorded, result: Result) -> Placed:
         np.multiply(shades[part], shown, out=part)
     is_exact = _to_samples(footage.samples, to_copy, grid, footage.shape) is None
     return Placed(
-        footage.times_s, cells, recorded, shown, to_copy, is_whole, is_whole and seen is None, is_exact
+        footage.times_s,
+        cells,
+        recorded,
+        shown,
+        to_copy,
+        is_whole,
+        is_whole and seen is None,
+        is_exact,
+        footage,
+        shades,
     )
 
 
@@ -122,13 +196,33 @@ class _Trial:
         """Return which of our frames are like a recorded one, and the shown cells of those and of ours."""
         ours, likeness = self._likeness(to_copy, shown)
         theirs = self._theirs[:, shown].astype(np.float32)
-        squares = np.square(ours).sum(1)[:, None] + np.square(theirs).sum(1) - 2 * ours @ theirs.T
+        squares = _squares(ours, theirs)
         alike = squares.min(1) < shown.sum() * (_SAME_LEVELS * UNIT) ** 2
         if alike.mean() >= 0.25:  # correlation would pair a plain scene with itself at another exposure
             bests = squares.argmin(1)
         else:
             alike, bests = likeness.max(1) >= max(_ALIKE, 4 * likeness.max() - 3.01), likeness.argmax(1)
         return alike, theirs[bests[alike]].astype(np.int16), ours[alike]
+
+    def shades(self, to_copy: np.ndarray, shown: np.ndarray) -> np.ndarray:
+        """Return the curve under which the frames fit best. Rough summaries and wrong pairs suggest curves too."""
+        (ours, likeness), theirs = self._likeness(to_copy, shown), self._theirs[:, shown]
+        best, is_ours = np.arange(255 * UNIT + 1, dtype=np.int16), likeness.max(1) >= _RELATED
+        if not is_ours.any():
+            return best
+        ours, likeness = ours[is_ours], likeness[is_ours]
+
+        def nearest(shades: np.ndarray) -> tuple[float, np.ndarray]:
+            squares = _squares(ours, shades[theirs].astype(np.float32))
+            return float(np.log(squares.min(1) / shown.sum() + UNIT**2 / 4).mean()), squares.argmin(1)
+
+        least, same = nearest(best)
+        alike = likeness.max(1) >= max(_ALIKE, 4 * likeness.max() - 3.01)
+        # A plain scene correlates with itself at another exposure, and may be nearest to that under another curve.
+        for shades in _shades(theirs[same], ours), _shades(theirs[likeness.argmax(1)[alike]], ours[alike]):
+            if (misfit := nearest(shades)[0]) < least - _LEAST_GAIN:
+                best, least = shades, misfit
+        return best
 
     def refined(self, to_copy: np.ndarray) -> np.ndarray:
         """Fit a shift and two scales by Gauss-Newton steps, reweighted so that an edit does not pull them."""
@@ -196,6 +290,12 @@ def _resampled(samples: np.ndarray, to_copy: np.ndarray, grid: Shape, copy: Shap
     return cells
 
 
+def _squares(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Return the squared distance of each of our frames from each of theirs."""
+    ours, theirs = ours - (mean := ours.mean(0)), theirs - mean
+    return np.maximum(np.square(ours).sum(1)[:, None] + np.square(theirs).sum(1) - 2 * ours @ theirs.T, 0)
+
+
 def _normal(frames: np.ndarray) -> np.ndarray:
     centred = frames - frames.mean(1, keepdims=True)
     return centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1)
@@ -216,5 +316,6 @@ def _robust_fit(terms: np.ndarray, values: np.ndarray, damping: float) -> np.nda
     for _ in range(4):
         weighted = terms.T * weights
         fit = np.linalg.solve(weighted @ terms + ridge, weighted @ values)
-        weights = 1 / (1 + np.square((values - terms @ fit) / (2 * UNIT)))
+        errors = np.abs(values - terms @ fit)  # which are large throughout where the summaries are rough
+        weights = 1 / (1 + np.square(errors / max(2 * UNIT, 4 * np.median(errors) if len(errors) else 0)))
     return fit

@@ -10,20 +10,23 @@ import numpy as np
 
 from lumamark.records.timeline.chain import UNIT
 from lumamark.records.timeline.placing import Placed
-from lumamark.records.timeline.summaries import block_of
+from lumamark.records.timeline.summaries import block_of, pairs
+from lumamark.records.timeline.texture import texture_flags
 
 # A difference is measured in tolerances. That for a codec is the root of a sum of squares, in grey levels:
 _FLOOR = 1.0
 _OF_CONTRAST = (
     0.02,
     0.06,
-)  # of the range among a cell's neighbours: in a plain copy, and in an interpolated one
+)  # of the range among a cell's neighbours: in a plain copy, and in an interpolated or regraded one
+_REGRADED_LEVELS = 4
+_OF_MOTION = 0.05  # of a cell's range over `_LASTING_S`, for a starved codec leaves trails
 _OF_FRAME = 2.0  # of the frame's mean difference beyond the timeline's own error
 _OF_PEAK = 0.4  # of the timeline's largest error there
-_STEADY_SHARE = 0.15  # of that one's square, which no mean over frames removes
+_OF_STEP = 0.27  # of its quantiser's step, which bounds what is left of that error in a mean over frames
 # Squares of 2x2 cells are averaged, in tolerances. These are the bars for one frame, for the mean of the squares
 # over `_LASTING_S`, and for the square of the mean difference.
-BARS = (24.0, 6.0, 10.0)
+BARS = (24.0, 7.0, 10.0)
 _OWN = 1.5  # that a frame itself needs, whatever those around it show
 _LASTING_S = 0.7
 _BLOCK = 512  # frames
@@ -34,8 +37,12 @@ class Region(NamedTuple):
     stop: int
     box: tuple[int, int, int, int]  # left, top, right and bottom edges, in cells
 
+    def touches(self, other: Region) -> bool:
+        starts = np.maximum((self.first, *self.box[:2]), (other.first, *other.box[:2]))
+        return bool((starts < np.minimum((self.stop, *self.box[2:]), (other.stop, *other.box[2:]))).all())
 
-def edited_regions(placed: Placed, matches: np.ndarray) -> Iterator[Region]:
+
+def edited_regions(placed: Placed, matches: np.ndarray) -> list[Region]:
     """`matches` has each frame's recorded frame, or -1."""
     window = int(np.clip(round(_LASTING_S / float(np.diff(placed.times_s).mean())), 1, _BLOCK)) | 1
     flags = np.zeros((len(matches), placed.shown.shape[0] - 1, placed.shown.shape[1] - 1), bool)
@@ -45,6 +52,23 @@ def edited_regions(placed: Placed, matches: np.ndarray) -> Iterator[Region]:
         scores = differences.scores()
         found = np.any([each >= bar for each, bar in zip(scores, BARS, strict=True)], 0) & (scores[0] >= _OWN)
         flags[start : start + _BLOCK] = found[start - early :][:_BLOCK]
+    regions = [_timed(placed, matches, each, window) for each in _regions(flags, window)]
+    return _merged(regions, list(_regions(texture_flags(placed, matches), window)))
+
+
+def _merged(regions: list[Region], more: list[Region]) -> list[Region]:
+    """Let each of `more` take in the regions that it touches, since paint changes both means and detail."""
+    for each in more:
+        touching = [other for other in regions if each.touches(other)]
+        firsts, stops, boxes = zip(each, *touching, strict=True)
+        (left, top, _, _), (_, _, right, bottom) = np.min(boxes, 0).tolist(), np.max(boxes, 0).tolist()
+        regions = [other for other in regions if other not in touching]
+        regions.append(Region(min(firsts), max(stops), (left, top, right, bottom)))
+    return regions
+
+
+def _regions(flags: np.ndarray, window: int) -> Iterator[Region]:
+    """Gather flagged 2x2 cells that lie together."""
     for first, stop in runs_of(np.asarray(flags.any((1, 2))), window // 2):
         anywhere = np.asarray(flags[first:stop].any(0), np.uint8)
         count, labels = cv2.connectedComponents(cv2.dilate(anywhere, np.ones((2, 2), np.uint8)))
@@ -52,8 +76,7 @@ def edited_regions(placed: Placed, matches: np.ndarray) -> Iterator[Region]:
             here = flags[first:stop] & (labels == label)
             for start, end in runs_of(here.any((1, 2)), window // 2):
                 x, y, width, height = cv2.boundingRect(here[start:end].any(0).view(np.uint8))
-                region = Region(first + start, first + end, (x, y, x + width + 1, y + height + 1))
-                yield _timed(placed, matches, region, window)
+                yield Region(first + start, first + end, (x, y, x + width + 1, y + height + 1))
 
 
 def _timed(placed: Placed, matches: np.ndarray, region: Region, window: int) -> Region:
@@ -87,7 +110,7 @@ class _Differences:
         )
         ours = np.where((at >= 0)[:, None, None], placed.cells[frames], own)
         # A change of rate may blend a frame with its neighbour.
-        low, high = ((own + each(each(before, after), own)) >> 1 for each in (np.minimum, np.maximum))
+        low, high = ((own + 2 * each(each(before, after), own)) // 3 for each in (np.minimum, np.maximum))
         self._beyond = (ours - np.minimum(np.maximum(ours, low), high)) / unit
         # Where one of two frames is rough, the copy of that one may be matched with the other.
         peaks = np.maximum(
@@ -96,32 +119,38 @@ class _Differences:
         usual = (
             np.minimum(np.abs(self._beyond), 4).sum((1, 2)) / int(placed.shown.sum()) - recorded.noise[at] / 2
         )
-        contrast = (_around(own, np.maximum) - _around(own, np.minimum)) * (
-            _OF_CONTRAST[not placed.is_exact] / unit
+        is_regraded = bool(
+            np.abs(placed.shades - np.arange(len(placed.shades))).mean() > _REGRADED_LEVELS * UNIT
         )
-        self._codec = np.square(contrast) + (_FLOOR**2 + np.square(_OF_FRAME * usual.clip(0)))[:, None, None]
+        contrast = (_around(own, np.maximum) - _around(own, np.minimum)) * (
+            _OF_CONTRAST[is_regraded or not placed.is_exact] / unit
+        )
+        flat, span = own.reshape(len(own), -1), np.ones((window, 1), np.uint8)
+        motion = (cv2.dilate(flat, span) - cv2.erode(flat, span)).reshape(own.shape) * (_OF_MOTION / unit)
+        self._codec = (
+            np.square(contrast)
+            + np.square(motion)
+            + (_FLOOR**2 + np.square(_OF_FRAME * usual.clip(0)))[:, None, None]
+        )
         self._packing = np.square(_OF_PEAK * peaks)[:, block_of(own.shape[1])][:, :, block_of(own.shape[2])]
         self.squares = np.square(self._beyond) / (self._codec + self._packing)
-        self._steady_share = min(_STEADY_SHARE + len(at) / (window * len(np.unique(at))), 1.0)
+        averaged = max(window * len(np.unique(at)) / len(at), 1)
+        self._steady = np.minimum(
+            self._packing, np.square(_OF_STEP * recorded.steps[at, 1, None, None]) / averaged
+        )
 
     def scores(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return what each of `BARS` is for."""
-        brief = _pairs(self.squares)
+        brief = pairs(self.squares)
         lasting = self._mean(np.minimum(brief, 3 * BARS[1]))  # or one frame could pass for many
-        tolerances = _pairs(self._mean(self._codec + self._packing * self._steady_share))
-        steady = np.square(_pairs(self._mean(self._beyond, cv2.BORDER_CONSTANT))) / tolerances
+        tolerances = pairs(self._mean(self._codec + self._steady))
+        steady = np.square(pairs(self._mean(self._beyond, cv2.BORDER_CONSTANT))) / tolerances
         return brief, lasting, steady
 
     def _mean(self, values: np.ndarray, border: int = cv2.BORDER_REFLECT) -> np.ndarray:
         return cv2.blur(values.reshape(len(values), -1), (1, self._window), borderType=border).reshape(
             values.shape
         )
-
-
-def _pairs(values: np.ndarray) -> np.ndarray:
-    """Return the mean of each 2x2 cells."""
-    values = values[:, 1:] + values[:, :-1]
-    return (values[:, :, 1:] + values[:, :, :-1]) / 4
 
 
 def _around(frames: np.ndarray, extreme: np.ufunc) -> np.ndarray:

@@ -54,9 +54,7 @@ def slip_s(clock: Clock) -> float:
 
 def stretches_of(path: Path) -> list[Unbroken]:
     clock, times_s = path.clock, path.clock.placed.times_s
-    parts = _without_lookalikes(
-        clock, list(_trimmed(clock, list(_without_rough_strangers(clock, path.parts))))
-    )
+    parts = _without_lookalikes(clock, list(_trimmed(clock, path.parts)))
     stretches, drift_s = [Unbroken([parts[0]])], 0.0
     for before, part in itertools.pairwise(parts):
         if before.offset_s is not None and part.offset_s is not None:
@@ -82,17 +80,6 @@ def stretches_of(path: Path) -> list[Unbroken]:
                 end_s = times_s[each.stop - 1] + clock.copy_period_s
             each.span_s = (times_s[each.first] + first, end_s + last)
     return stretches
-
-
-def _without_rough_strangers(clock: Clock, parts: list[Part]) -> Iterator[Part]:
-    """In the wildest scenes a summary may be so rough that its own frame hardly fits it."""
-    for index, part in enumerate(parts):
-        for neighbour in parts[max(index - 1, 0) : index + 2]:
-            if part.offset_s is None and neighbour.offset_s is not None:
-                misfits, bests = clock.misfits(part.frames, neighbour.offset_s)
-                if (misfits < np.minimum(clock.own_misfits[bests] / 2, 1.2 * FOREIGN_MISFIT)).all():
-                    part = replace(part, offset_s=neighbour.offset_s)
-        yield part
 
 
 def _trimmed(clock: Clock, parts: list[Part]) -> Iterator[Part]:

@@ -51,9 +51,7 @@ class Course:
     unchecked: tuple[Interval, ...] = ()  # where there is no timeline to compare with
     gaps: tuple[Interval, ...] = ()  # recorded times whose pieces are missing
     closed: bool = True  # False if the timeline stops with no last piece, as after a power cut
-    is_all: bool = (
-        True  # False if the file has a main track besides, damage, or more frames than are compared
-    )
+    is_all: bool = True  # False if the file has damage, or more frames than are compared
     ids: tuple[str, ...] = ()  # of the recordings that the copy shows, in their order
 
 

@@ -53,7 +53,7 @@ def describe_course(course: Course) -> Iterator[str]:
     if not course.closed:
         yield f"the timeline stops at {_time(course.recorded_s[1])} with no last piece, as after a power cut"
     if not course.is_all:
-        yield "the file also has a main track, damage or a length that was not compared"
+        yield "the file also has damage, or a length that was not compared"
 
 
 def _spans(spans: Iterable[Interval]) -> str:
