@@ -244,6 +244,10 @@ def _has_plain_rows(pixels: np.ndarray) -> bool:
 def _flatten(pixels: np.ndarray, writeable: bool) -> tuple[np.ndarray, int]:
     """Return a view from the first sample to the last, and the row stride in samples."""
     size = pixels.itemsize
+    if pixels.flags.c_contiguous and pixels.size >= kernels.MIN_ROW:
+        flat = pixels.reshape(-1)
+        flat.flags.writeable = writeable
+        return flat, pixels.size // len(pixels)
     down, *along = (
         (count - 1) * stride // size for count, stride in zip(pixels.shape, pixels.strides, strict=True)
     )

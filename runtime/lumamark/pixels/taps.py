@@ -25,7 +25,15 @@ def area_taps(source: int, target: int) -> Taps:
 
 def column_runs(taps: Taps, step: int, colours: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     """Lay out taps for `kernels.shrink`. A pixel is `step` samples, of which `colours` weighs the first 1 or 3."""
-    firsts, shares = taps
+    return _column_runs(taps[0].tobytes(), taps[1].tobytes(), step, tuple(colours.tolist()))
+
+
+@lru_cache(maxsize=32)
+def _column_runs(
+    first_bytes: bytes, share_bytes: bytes, step: int, colours: tuple[float, ...]
+) -> tuple[np.ndarray, np.ndarray, int]:
+    firsts = np.frombuffer(first_bytes, np.uint32)
+    shares = np.frombuffer(share_bytes, np.float32).reshape(len(firsts), -1)
     rounds = -(-((shares.shape[1] - 1) * step + len(colours)) // RUN)
     weights = np.zeros((len(firsts), rounds * RUN), np.float32)
     for colour, weight in enumerate(colours):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from lumamark.backends import open_network
@@ -14,10 +16,14 @@ from lumamark.marking.format.grid import working_shape
 from lumamark.marking.format.polar import CODE_BITS
 from lumamark.marking.format.tile import INNER_RADIUS, OUTER_RADIUS, TILE, carrier_of
 from lumamark.marking.stamp.coarse import coarse_residual
+from lumamark.pixels.lanes import doubled, full, load, store
 from lumamark.pixels.luma import Luma, Shape, pad_to_multiple
 
 _LAYERS = 3
 _GAIN_CELL = 4
+_LANES = 16
+# Each pixel's share of the cell before its own, of its own, and of the next.
+_SHARES = np.tile(np.array([(3, 1, 0, 0), (5, 7, 7, 5), (0, 0, 1, 3)], np.float32) / 8, _LANES // _GAIN_CELL)
 _MAX_ZOOM = 3.0  # a larger picture is budgeted as it looks on a screen about 2,000 px wide
 
 
@@ -74,43 +80,46 @@ class Embedder:
 
 
 def weave(gains: np.ndarray, layers: np.ndarray, shape: Shape) -> np.ndarray:
-    """Repeat the layers over a grid of this shape, each under its enlarged gain map, and sum them."""
-    residual, wide = (
-        np.empty(shape, np.float32),
-        np.empty((*gains.shape[:2], _GAIN_CELL * gains.shape[2]), np.float32),
-    )
-    _widen(np.ascontiguousarray(gains), wide)
-    _weave(wide, np.ascontiguousarray(layers), residual)
+    """Repeat the layers over a grid of this shape, each under its bilinearly enlarged gain map, and sum them."""
+    residual = np.empty(shape, np.float32)
+    scratch = np.zeros((_LAYERS + 1, _GAIN_CELL * gains.shape[2] + _LANES), np.float32)
+    _weave(np.ascontiguousarray(gains), np.ascontiguousarray(layers), scratch, residual)
     return residual
 
 
 @fast_kernel
-def _widen(gains: np.ndarray, wide: np.ndarray) -> None:
-    """Enlarge [LAYERS, H, W] maps bilinearly to four times their width."""
-    columns = gains.shape[2]
-    for layer in range(_LAYERS):
-        for y in range(gains.shape[1]):
-            row, out = gains[layer, y], wide[layer, y]
-            out[0] = out[1] = row[0]
-            out[-2] = out[-1] = row[-1]
-            for x in range(columns - 1):
-                rise = row[x + 1] - row[x]
-                for place in range(_GAIN_CELL):
-                    out[_GAIN_CELL * x + 2 + place] = row[x] + rise * np.float32((place + 0.5) / _GAIN_CELL)
+def _cells(blended: np.ndarray, at: int) -> Any:
+    return doubled(doubled(load(blended, at, _GAIN_CELL)))
 
 
 @fast_kernel
-def _weave(gains: np.ndarray, layers: np.ndarray, residual: np.ndarray) -> None:
-    for y in range(residual.shape[0]):
-        place = min(max((y + 0.5) / _GAIN_CELL - 0.5, 0.0), gains.shape[1] - 1.0)
+def _weave(gains: np.ndarray, layers: np.ndarray, scratch: np.ndarray, residual: np.ndarray) -> None:
+    """`scratch` has a row for each layer's gains, with their ends repeated, and one for the sum."""
+    rows, columns = gains.shape[1:]
+    before, own, after = (
+        load(_SHARES, 0, _LANES),
+        load(_SHARES, _LANES, _LANES),
+        load(_SHARES, 2 * _LANES, _LANES),
+    )
+    for y in range(len(residual)):
+        place = min(max((y + 0.5) / _GAIN_CELL - 0.5, 0.0), rows - 1.0)
         above = int(place)
-        below = min(above + 1, gains.shape[1] - 1)
-        fraction, row = np.float32(place - above), y % TILE
-        for start in range(0, residual.shape[1], TILE):
-            for x in range(min(TILE, residual.shape[1] - start)):
-                column, total = np.uint64(start + x), np.float32(0)
-                for layer in range(_LAYERS):
-                    upper = gains[layer, above, column]
-                    gain = upper + fraction * (gains[layer, below, column] - upper)
-                    total += gain * layers[layer, row, x]
-                residual[y, column] = total
+        below, fraction = min(above + 1, rows - 1), np.float32(place - above)
+        for layer in range(_LAYERS):
+            for x in range(columns):
+                upper = gains[layer, above, x]
+                scratch[layer, x + 1] = upper + fraction * (gains[layer, below, x] - upper)
+            scratch[layer, 0], scratch[layer, columns + 1] = scratch[layer, 1], scratch[layer, columns]
+        for x in range(0, residual.shape[1], _LANES):
+            total = full(_LANES, np.float32(0))
+            for layer in range(_LAYERS):
+                at = layer * scratch.shape[1] + x // _GAIN_CELL
+                gain = (
+                    _cells(scratch, at) * before
+                    + _cells(scratch, at + 1) * own
+                    + _cells(scratch, at + 2) * after
+                )
+                total = total + gain * load(layers, (layer * TILE + y % TILE) * TILE + x % TILE, _LANES)
+            store(scratch, _LAYERS * scratch.shape[1] + x, total)
+        for x in range(residual.shape[1]):
+            residual[y, x] = scratch[_LAYERS, x]
