@@ -15,7 +15,7 @@ from tests.runtime.server.support import KEY
 INSTALL = Path(__file__).parents[2] / "deploy/camera/install"
 FIRMWARE = """
 import sys, numpy, lumamark
-sys.modules["numba.np.linalg"] = None  # which Numba imports before it compiles anything
+sys.modules["lumamark.jit.compiler"] = None
 camera = lumamark.Camera(lumamark.Key.load("camera.key"), "captures.jsonl")
 still = numpy.load("frame.npy")
 print(camera.capture(still).payload.hex())

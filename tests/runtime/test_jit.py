@@ -1,5 +1,6 @@
 """The kernels' compiler and cache. Each process here runs small kernels from files of its own."""
 
+import itertools
 import os
 import pty
 import shutil
@@ -11,12 +12,12 @@ from typing import NamedTuple
 import numba
 import numpy as np
 import pytest
-from numba.core import config
 
 import lumamark
 from lumamark.jit import exact_kernel, families, fast_kernel, files
-from lumamark.jit.fingerprint import fingerprint
+from lumamark.jit.fingerprint import Fingerprint
 from lumamark.jit.kernel import warming
+from lumamark.jit.kinds import kinds_of
 
 CALLEE = """
 from lumamark.jit import exact_kernel
@@ -26,14 +27,14 @@ def step(value):
     return value + STEP
 """
 CALLER = """
-import numpy, callee
+import sys, numpy, callee
 from lumamark.jit import exact_kernel
 @exact_kernel
 def twice(values):
     out = numpy.empty(1)
     out[0] = callee.step(callee.step(values[0]))
     return out
-print(twice(numpy.zeros(1))[0], "loaded" if twice.stats.cache_hits else "compiled")
+print(twice(numpy.zeros(1))[0], "compiled" if "numba" in sys.modules else "loaded")
 """
 on_x86 = pytest.mark.skipif(
     len(families.all_families()) == 1, reason="needs x86-64, which has several families"
@@ -42,7 +43,7 @@ on_x86 = pytest.mark.skipif(
 
 @pytest.fixture
 def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     return tmp_path / "lumamark"
 
 
@@ -51,9 +52,9 @@ def run(tmp_path):
     (tmp_path / "callee.py").write_text(CALLEE)
     (tmp_path / "caller.py").write_text(CALLER)
 
-    def run(*before, prelude="", stderr=None, **settings):
+    def run(*before, then="", stderr=None, **settings):
         environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache"), **settings}
-        command = [*before, sys.executable, "-B", "-c", f"{prelude}\nimport caller"]
+        command = [*before, sys.executable, "-B", "-c", f"import caller\n{then}"]
         return subprocess.check_output(
             command, env=environment, cwd=tmp_path, text=True, stderr=stderr
         ).strip()
@@ -68,9 +69,9 @@ def total(values):
     return result
 
 
-def test_a_cached_kernel_loads_without_the_compiler_until_a_constant_in_another_file_changes(run, tmp_path):
+def test_a_cached_kernel_loads_without_numba_until_a_constant_in_another_file_changes(run, tmp_path):
     assert run() == "2.0 compiled"
-    assert run(prelude="import sys; sys.modules['numba.np.linalg'] = None") == "2.0 loaded"
+    assert run() == "2.0 loaded"
     (tmp_path / "callee.py").write_text(CALLEE.replace("STEP = 1", "STEP = 5"))
     assert run() == "10.0 compiled"
 
@@ -114,7 +115,7 @@ def outer(value):
 def test_a_fingerprint_follows_all_that_a_kernel_reaches(old, new, matters):
     def of(source):
         exec(source, names := {"__name__": "kernels"})
-        return fingerprint(names["outer"])
+        return Fingerprint(names["outer"]).digest
 
     assert old in REACHED
     assert (of(REACHED) != of(REACHED.replace(old, new))) is matters
@@ -133,10 +134,48 @@ def test_a_named_tuple_with_its_fields_in_another_order_is_another_signature(own
 def test_a_damaged_file_is_compiled_again(own_cache):
     assert fast_kernel(total)(np.ones(4)) == 4
     [file] = own_cache.iterdir()
-    file.write_bytes(file.read_bytes()[:-100] + bytes(100))
-    for hits in (0, 1):
-        kernel = fast_kernel(total)
-        assert (kernel(np.ones(4)), len(kernel.stats.cache_hits)) == (4, hits)
+    file.write_bytes(damaged := file.read_bytes()[:-100] + bytes(100))
+    assert fast_kernel(total)(np.ones(4)) == 4
+    assert file.read_bytes() != damaged and files.read(file.name)
+
+
+def test_arguments_have_the_same_kinds_just_when_numba_gives_them_the_same_types(tmp_path):
+    grid = np.zeros((4, 6), np.float32)
+    arrays = [
+        grid,
+        grid.T,
+        grid[:, ::2],
+        grid[:1],
+        grid[:1].T,
+        grid[0],
+        grid[:, 0],
+        grid[:0],
+        grid.view(np.int32),
+    ]
+    arrays += [np.broadcast_to(each, each.shape) for each in arrays]  # read-only
+    arrays.append(np.memmap(tmp_path / "map", np.float32, "w+", shape=(2, 3)))
+    scalars = [1, -(2**63), 2**63, True, 1.0, 1j, None, np.float32(1), np.uint8(1), "text"]
+    values = [*arrays, *scalars, (), (1, 2), (1, 2, 3), (1, 2.0), ((1,), 2), (grid, 1), (grid.T, 1)]
+    for first, second in itertools.combinations(values, 2):
+        assert (kinds_of((first,)) == kinds_of((second,))) == (numba.typeof(first) == numba.typeof(second))
+
+
+def test_defaults_and_named_arguments_share_one_signature(own_cache):
+    kernel = exact_kernel(lambda first, second=2: first - second)
+    assert (kernel(5), kernel(5, 1), kernel(second=1, first=9), len(kernel.signatures)) == (3, 4, 8, 1)
+
+
+def test_numba_works_after_a_kernel_was_loaded_without_it(run):
+    then = """
+import numpy, weakref
+kept = caller.twice(values := numpy.zeros(1))
+gone = weakref.ref(values)
+del values
+import numba, numba._helperlib
+print(numba.njit(lambda array: array + 1)(kept)[0], caller.twice(numpy.ones(1, "f4"))[0], gone())
+"""
+    assert run() == "2.0 compiled"
+    assert run(then=then) == "2.0 loaded\n3.0 3.0 None"
 
 
 def test_an_error_in_a_callee_keeps_its_message(own_cache):
@@ -165,23 +204,21 @@ def test_an_error_in_a_callee_keeps_its_message(own_cache):
 )
 def test_a_processor_gets_the_best_family_that_it_can_run(lacking, name, monkeypatch):
     features = [*families.all_families()[0].needs.split(), "sse4a", "amx-tile"]
-    monkeypatch.setattr(config, "CPU_FEATURES", ",".join("+-"[each == lacking] + each for each in features))
+    monkeypatch.setenv("NUMBA_CPU_FEATURES", ",".join("+-"[each == lacking] + each for each in features))
     assert families.own_family.__wrapped__().name == name
 
 
 @on_x86
 def test_a_cache_can_be_made_for_all_families_and_each_gets_its_own_vectors(own_cache, monkeypatch):
+    kernel, values = fast_kernel(total), np.ones(4)
     with warming(families.all_families()):
-        compiled = fast_kernel(total)
-        compiled(np.ones(4))
-    [library] = (result.library for result in compiled.overloads.values())
+        assert kernel(values) == 4
     for family, widest in zip(families.all_families(), ("zmm", "ymm", "ymm", "xmm", "xmm"), strict=True):
-        for module in ("compiler", "kernel"):
-            monkeypatch.setattr(f"lumamark.jit.{module}.own_family", lambda family=family: family)
-        assert next(name for name in ("zmm", "ymm", "xmm") if name in library.get_asm_str()) == widest
-        kernel = fast_kernel(total)
-        kernel.compile(compiled.signatures[0])  # which loads it, and need not run it
-        assert kernel.stats.cache_hits
+        assembly = kernel.assembly(values, family=family)
+        assert next(name for name in ("zmm", "ymm", "xmm") if name in assembly) == widest
+    monkeypatch.setattr("lumamark.jit.kernel.own_family", lambda: families.all_families()[-1])
+    monkeypatch.setattr("lumamark.jit.compiler.Lowered", None)
+    assert fast_kernel(total)(values) == 4
     assert len(list(own_cache.iterdir())) == 5
 
 

@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from numba.core import config
 from skimage import data
 
 import lumamark
@@ -144,7 +143,7 @@ def warm_one_kernel(monkeypatch):
         lumamark.jit.exact_kernel(lambda number: number + 1)(1)
 
     def run(folder, *options):
-        monkeypatch.setattr(config, "CACHE_DIR", str(folder))
+        monkeypatch.setenv("NUMBA_CACHE_DIR", str(folder))
         return CliRunner().invoke(main, ["warm", "video", *options])
 
     monkeypatch.setattr("lumamark.rehearsals.video", rehearse)

@@ -1,27 +1,25 @@
-"""Kernels: Numba functions that compile quickly, load quickly, and are cached for a family of processors.
+"""Kernels: functions that Numba compiles once for a family of processors, and that then load without it.
 
-Numba types and lowers a kernel to LLVM's IR. From there, `compiler` makes one object file of the kernel and all that it
-calls, and `files` keeps that file. Nothing here changes how the host program's own Numba functions are compiled.
+    first call ─ `kinds` of the arguments ─ `fingerprint` ─ `files` ─ found ─ `loader`
+                                                               └ missing ─ `compiler`, the one user of Numba's Python
+
+Importing Numba would be half of a short process's time. Nothing here changes the host program's own Numba functions.
 """
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import config
-
 from lumamark.jit.kernel import Kernel
 
-_OPTIONS: dict[str, Any] = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Everything in fast-math but the promise that no NaN or infinity occurs.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 
 def _kernel(function: Callable[..., Any], fastmath: set[str] | bool) -> Callable[..., Any]:
-    return (
-        function if config.DISABLE_JIT else Kernel(function, targetoptions={**_OPTIONS, "fastmath": fastmath})
-    )
+    return Kernel(function, fastmath) if os.environ.get("NUMBA_DISABLE_JIT", "0") == "0" else function
 
 
 def exact_kernel(function: Callable[..., Any]) -> Callable[..., Any]:

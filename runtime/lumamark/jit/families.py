@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
 from llvmlite import binding as llvm
-from numba.core import codegen, config
 
 
 @dataclass(frozen=True)
@@ -46,20 +47,25 @@ def all_families() -> tuple[Family, ...]:
 @cache
 def own_family() -> Family:
     """Return the best family that this processor belongs to. `NUMBA_CPU_FEATURES` overrides what it has."""
-    features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    features = ""
+    with suppress(RuntimeError):  # LLVM cannot tell on every system
+        features = llvm.get_host_cpu_features().flatten()
+    features = os.environ.get("NUMBA_CPU_FEATURES", features)
     present = {name[1:] for name in features.split(",") if name.startswith("+")}
     return next(family for family in all_families() if present.issuperset(family.needs.split()))
 
 
 @cache
 def target_machine(family: Family) -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     features = [f"+{name}" for name in family.needs.split()] + family.tuning.split()
-    relocation = {"x86": "static", "ppc": "pic"}.get(target.name[:3], "default")  # as Numba's engine expects
+    relocation = {"x86": "static", "ppc": "pic"}.get(target.name[:3], "default")  # as in Numba
     return target.create_target_machine(
         family.cpu,
         ",".join(features),
-        opt=int(config.OPT),
+        opt=3,
         reloc=relocation,
         codemodel="jitdefault",
         jit=True,

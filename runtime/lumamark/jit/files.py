@@ -13,11 +13,11 @@ from functools import cache
 from pathlib import Path
 
 import llvmlite
-import numba
 import numpy as np
-from numba.core import config
 
 from lumamark.jit.families import Family
+from lumamark.jit.fingerprint import digest_of_module
+from lumamark.jit.loader import numba_folder
 from lumamark.storage import cache_folder
 
 INSTALLED = Path(__file__).parent.parent / "__pycache__" / "kernels"
@@ -26,16 +26,19 @@ _CHECKSUM_BYTES = 32
 
 def folders() -> list[Path]:
     """Return where kernels are looked for. A new one goes into the first of these that is writable."""
-    return (
-        [Path(config.CACHE_DIR, "lumamark")] if config.CACHE_DIR else [INSTALLED, cache_folder() / "kernels"]
-    )
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    return [Path(chosen, "lumamark")] if chosen else [INSTALLED, cache_folder() / "kernels"]
 
 
 @cache
 def _toolchain() -> object:
-    versions = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), sys.platform, np.__version__
-    settings = int(config.OPT), config.BOUNDSCHECK, config.SLP_VECTORIZE, config.DEBUGINFO_DEFAULT
-    return versions, numba.__version__, llvmlite.__version__, settings
+    python = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), sys.platform
+    numba = hashlib.sha256(next(numba_folder().glob("_version.py*")).read_bytes()).digest()
+    settings = [
+        os.environ.get(f"NUMBA_{name}") for name in ("OPT", "BOUNDSCHECK", "SLP_VECTORIZE", "DEBUGINFO")
+    ]
+    ours = [digest_of_module(f"lumamark.jit.{name}") for name in ("compiler", "loader")]
+    return python, np.__version__, numba, llvmlite.__version__, settings, ours
 
 
 def name_of(kernel: str, family: Family, *facts: object) -> str:

@@ -1,22 +1,22 @@
-"""`Kernel`: Numba's dispatcher, over this package's compiler and cache."""
+"""`Kernel`: a function that finds or makes machine code for the kinds of its arguments."""
 
 from __future__ import annotations
 
+import importlib
+import inspect
+import os
 import pickle
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property, update_wrapper
 from typing import Any
 
-from numba.core import caching, sigutils, types
-from numba.core.compiler import compile_result
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher
-
-from lumamark.jit import compiler, files, waiting
+from lumamark.jit import files, loader, waiting
 from lumamark.jit.families import Family, own_family
-from lumamark.jit.fingerprint import fingerprint
+from lumamark.jit.fingerprint import Fingerprint
+from lumamark.jit.kinds import kinds_of
 from lumamark.lazy import uncollected
 
 
@@ -27,6 +27,11 @@ class _Warming:
 
 
 _warmings: list[_Warming] = []  # for all threads, as some kernels run only on a writer's own
+_loading = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit it held
+    os.register_at_fork(
+        before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+    )
 
 
 @contextmanager
@@ -39,79 +44,78 @@ def warming(families: Sequence[Family]) -> Iterator[list[OSError]]:
         _warmings.pop()
 
 
-class Kernel(CPUDispatcher):
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self._cache = _KernelCache(self)
+class Kernel:
+    def __init__(self, function: Callable[..., Any], fastmath: set[str] | bool) -> None:
+        update_wrapper(self, function)
+        self.py_func, self.fastmath = function, fastmath
+        self.signatures: dict[tuple[object, ...], Callable[..., Any]] = {}  # by the kinds of the arguments
+        self._arity = function.__code__.co_argcount
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        if named or len(arguments) != self._arity:
+            bound = inspect.signature(self.py_func).bind(*arguments, **named)
+            bound.apply_defaults()
+            arguments = bound.args
+        kinds = kinds_of(arguments)
+        return (self.signatures.get(kinds) or self._load(kinds, arguments))(*arguments)
+
+    def __reduce__(self) -> str:
+        return self.py_func.__qualname__
+
+    def assembly(self, *arguments: Any, family: Family | None = None) -> str:
+        """Compile for arguments like these, and return the result to read."""
+        return self._lower(arguments).assembly(family or own_family())
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba asks for this when another kernel calls this one."""
+        return self._callee._numba_type_
 
     @cached_property
-    def _numba_type_(self) -> types.Dispatcher:
-        """What other kernels call: a twin with no wrapper for Python, and so with no machine code of its own."""
-        options = {**self.targetoptions, "no_cpython_wrapper": True}
-        self._twin = CPUDispatcher(self.py_func, targetoptions=options)  # the type holds it only weakly
-        return types.Dispatcher(self._twin)
+    def _callee(self) -> Any:
+        from lumamark.jit import compiler
 
-    def compile(self, signature: Any) -> Any:
-        with global_compiler_lock, uncollected(), compiler.linking_only(self.targetctx):
-            return super().compile(signature)
+        return compiler.callee(self.py_func, self.fastmath)
 
+    @cached_property
+    def _fingerprint(self) -> Fingerprint:
+        return Fingerprint(self)
 
-class _KernelCache(caching.NullCache):
-    def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
+    def _lower(self, arguments: tuple[Any, ...]) -> Any:
+        from lumamark.jit import compiler
 
-    def _name(self, signature: Any, family: Family) -> str:
-        arguments = [_describe(each) for each in sigutils.normalize_signature(signature)[0]]
-        return files.name_of(self._kernel.__name__, family, arguments, fingerprint(self._kernel), _pipeline())
+        for module in self._fingerprint.lowerings:
+            importlib.import_module(module)
+        return compiler.Lowered(self.py_func, self.fastmath, arguments)
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        data, *others = (files.read(self._name(signature, each)) for each in _families())
-        if data is None or None in others:
-            if not _warmings:
-                waiting.announce()
-            compiler.prepare(context)
-            return None
-        object_file, description, environment, typed = pickle.loads(data)
-        library = context.codegen().create_library(description.qualname)
-        library.object_file = object_file
-        return compile_result(
-            target_context=context,
-            typing_context=context.typing_context,
-            library=library,
-            environment=environment,
-            entry_point=context.get_executable(library, description, environment),
-            fndesc=description,
-            signature=typed,
-            objectmode=False,
-            lifted=(),
-        )
+    def _load(self, kinds: tuple[object, ...], arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        with _loading, uncollected():
+            if kinds not in self.signatures:
+                self.signatures[kinds] = loader.load(
+                    self._object_file(kinds, arguments), self.py_func.__name__
+                )
+            return self.signatures[kinds]
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        result.fndesc.typemap = result.fndesc.calltypes = None  # large, and of no more use
-        for family in _families():
-            object_file = (
-                result.library.object_file if family == own_family() else result.library.emit(family)
-            )
-            if not object_file.holds_addresses:
-                entry = object_file, result.fndesc, result.environment, result.signature
-                try:
-                    files.write(self._name(signature, family), pickle.dumps(entry))
-                except OSError as error:  # a read-only system or a full disk: the next process compiles again
-                    for each in _warmings:
-                        each.unsaved.append(error)
+    def _object_file(self, kinds: tuple[object, ...], arguments: tuple[Any, ...]) -> loader.ObjectFile:
+        families = dict.fromkeys([own_family(), *(family for each in _warmings for family in each.families)])
+        names = [
+            files.name_of(self.py_func.__name__, each, kinds, self._fingerprint.digest) for each in families
+        ]
+        found, lowered = [], None
+        for family, name in zip(families, names, strict=True):
+            if (data := files.read(name)) is None:
+                if not _warmings:
+                    waiting.announce()
+                lowered = lowered or self._lower(arguments)
+                data = pickle.dumps(lowered.object_file(family, name))
+                _keep(name, data)
+            found.append(data)
+        return pickle.loads(found[0])
 
 
-def _describe(kind: types.Type) -> object:
-    """A named tuple's own text leaves out its fields."""
-    if isinstance(kind, types.BaseTuple):
-        return str(kind), getattr(kind, "fields", None), [_describe(each) for each in kind]
-    return str(kind)
-
-
-def _families() -> list[Family]:
-    return list(dict.fromkeys([own_family(), *(family for each in _warmings for family in each.families)]))
-
-
-@cache
-def _pipeline() -> str:
-    return fingerprint(compiler.optimise)
+def _keep(name: str, data: bytes) -> None:
+    try:
+        files.write(name, data)
+    except OSError as error:  # a read-only system or a full disk: the next process compiles again
+        for each in _warmings:
+            each.unsaved.append(error)
