@@ -16,6 +16,7 @@ from lumamark.marking.format.grid import working_shape
 from lumamark.marking.format.polar import CODE_BITS
 from lumamark.marking.format.tile import INNER_RADIUS, OUTER_RADIUS, TILE, carrier_of
 from lumamark.marking.stamp.coarse import coarse_residual
+from lumamark.marking.stamp.synthesis import synthesise
 from lumamark.pixels.lanes import doubled, full, load, store
 from lumamark.pixels.luma import Luma, Shape, pad_to_multiple
 
@@ -46,7 +47,7 @@ class Embedder:
         except (ValueError, TypeError) as error:
             raise ModelError(f"{card.path}: the card is damaged: its layer amplitudes do not fit") from error
         white = np.fft.irfft2(carrier.spectrum(np.ones(CODE_BITS, np.float32)))
-        self._filters = amplitudes[:, index] / np.float32(white.std())
+        self._filters = np.ascontiguousarray(amplitudes[:, index] / np.float32(white.std()))
         # The budget counts on bilinear enlarging to soften each layer, which a small picture does not get.
         radii = np.arange(INNER_RADIUS, OUTER_RADIUS + 1)
         kept = [np.average(np.sinc(radii / TILE) ** 4, weights=layer**2 * radii) for layer in amplitudes]
@@ -67,15 +68,18 @@ class Embedder:
 
     def colourings(self, spectrum: np.ndarray) -> np.ndarray:
         """Return the three layers of the tile that has this spectrum."""
-        columns = np.fft.ifft((spectrum * self._filters)[..., : OUTER_RADIUS + 1], axis=-2)  # the rest are 0
-        return np.fft.irfft(columns, TILE).astype(np.float32, copy=False)
+        return synthesise(spectrum, self._filters)
 
     @one_blas_thread
     def residual(self, luma: Luma, code_signs: np.ndarray, strength: float) -> np.ndarray:
         """Return the whole mark, tile and coarse layer, on the working grid, in grey levels."""
         shape = working_shape(luma.shape)
         grid = luma.grid(shape)
-        residual = weave(self._gains(grid, luma.shape), self.layers(code_signs) * np.float32(strength), shape)
+        residual = weave(
+            self._gains(grid, luma.shape),
+            self.colourings(self._carrier.spectrum(code_signs) * np.float32(strength)),
+            shape,
+        )
         return coarse_residual(self._carrier.coarse, grid, code_signs, strength, onto=residual)
 
 

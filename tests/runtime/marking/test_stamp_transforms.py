@@ -1,4 +1,4 @@
-"""The stamp's coarse layer, which goes through a spline, beside the format's own cosines."""
+"""The stamp's quick transforms, beside the format's own cosines and NumPy's FFT."""
 
 import cv2
 import numpy as np
@@ -7,7 +7,9 @@ from skimage import data
 
 from lumamark import Key
 from lumamark.marking.format.coarse import CoarseLayout, coefficients, cosines, log_aspect
+from lumamark.marking.format.tile import carrier_of
 from lumamark.marking.stamp.coarse import MEAN_SQUARE, coarse_residual
+from lumamark.marking.stamp.synthesis import synthesise
 
 LAYOUT = CoarseLayout(Key.from_seed(b"coarse"))
 STEP = 0.052
@@ -32,3 +34,12 @@ def test_nearly_every_coefficient_moves_as_the_exact_one_does(name, size):
     # One that lies halfway between two of the quantiser's points may go to either.
     assert np.quantile(np.abs(errors), 0.97) < 0.02 * STEP
     assert np.mean(added**2) == pytest.approx(MEAN_SQUARE, rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_synthesis_is_the_inverse_fft(seed):
+    rng = np.random.default_rng(seed)
+    spectrum = carrier_of(Key.from_seed(bytes([seed]))).spectrum(rng.normal(size=1024).astype(np.float32))
+    radii = np.hypot(np.fft.fftfreq(128, 1 / 128)[:, None], np.arange(65)).astype(int)
+    filters = np.ascontiguousarray(rng.uniform(0, 200, (3, 91))[:, radii], np.float32)
+    np.testing.assert_allclose(synthesise(spectrum, filters), np.fft.irfft2(spectrum * filters), atol=1e-5)
