@@ -6,6 +6,7 @@ import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
@@ -25,6 +26,8 @@ FILES = (
     ("12 MP", "CMYK", "jpg"),
     *(("12 MP", kind, "png") for kind in ("RGB", "RGBA", "16-bit RGB")),
     *(("12 MP", "RGB", extension) for extension in ("tif", "webp", "avif")),
+    ("12 MP", "RGBA", "tif"),
+    *([("12 MP", "RGB", "heic")] if find_spec("pillow_heif") else []),
 )
 
 _DECODE = "import sys; from lumamark import files; picture = files.read_image(sys.argv[1])"

@@ -15,6 +15,7 @@ from lumamark.media.video import containers
 from lumamark.pipeline.results import Stamped
 from lumamark.pipeline.sources import Source, format_of, is_video, load, name_of, sha256_of
 from lumamark.records.fields import check_fields
+from lumamark.records.opening import check_opened
 from lumamark.storage import STANDARD_INPUT, STREAM, StrPath, atomic_output, check_target, write_file
 
 if TYPE_CHECKING:
@@ -111,6 +112,7 @@ class Order:
     def prepared(self, key: Key, manifest: Store | None, reserved: Container[bytes] = ()) -> Order:
         """Check what can be checked before the work, and choose an ID that has no record."""
         key.check_stamps()
+        check_opened(manifest)
         if check_fields(self.fields) and manifest is None:
             raise InputError("fields go into a record, so they need a manifest or a registry")
         if self.detail != 1 and manifest is None:

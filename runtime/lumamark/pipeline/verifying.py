@@ -10,6 +10,7 @@ from lumamark.media.images.picture import MAX_PIXELS
 from lumamark.pipeline.results import Report
 from lumamark.pipeline.sources import Source, format_of, is_video, load, sha256_of
 from lumamark.provenance.binding import Trust, read_binding
+from lumamark.records.opening import check_opened
 from lumamark.storage import StrPath
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ def verify_bytes(
     text, for a C2PA manifest's signer, or a `Trust`. `manifest` is a `Manifest` or a `Registry`. Where that is in
     another process, give its `checker`, and `glimpse` to keep what `Report.against` needs.
     """
+    check_opened(manifest)
     checking["trace"] = trace = checking.get("trace") or Trace()
     if manifest is not None:
         glimpse = True

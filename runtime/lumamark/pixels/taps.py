@@ -39,7 +39,9 @@ def _column_runs(
     for colour, weight in enumerate(colours):
         weights[:, colour : shares.shape[1] * step : step] = weight * shares
     groups = (_starts(len(firsts), RUN)[:, None] + np.arange(RUN)).clip(max=len(firsts) - 1)
-    starts = firsts[groups][:, None] * np.uint32(step) + np.arange(0, rounds * RUN, RUN, np.uint32)[:, None]
+    starts = (
+        firsts[groups][:, None] * np.uint32(step) + np.arange(0, rounds * RUN, RUN, dtype=np.uint32)[:, None]
+    )
     return starts.ravel(), weights[groups].reshape(-1, RUN, rounds, RUN).swapaxes(1, 2).ravel(), rounds
 
 

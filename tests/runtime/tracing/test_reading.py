@@ -76,9 +76,13 @@ def test_a_picture_with_no_features_is_aligned(damage):
 
 
 def test_a_small_crop_is_placed_within_a_pixel():
-    copy = Copy(shared(marked("coffee")[250:320, 130:230]))
-    corners = plane.apply(original("coffee").align(copy).matrix, plane.corners_of(copy.shape))
-    assert np.abs(corners - plane.corners_of((70, 100)) - (130, 250)).max() < 0.7
+    def error_px(top):
+        copy = Copy(shared(marked("coffee")[top : top + 70, 130:230]))
+        corners = plane.apply(original("coffee").align(copy).matrix, plane.corners_of(copy.shape))
+        return np.abs(corners - plane.corners_of((70, 100)) - (130, top)).max()
+
+    errors = [error_px(top) for top in range(250, 254)]  # each turns on how its JPEG happens to round
+    assert max(errors) < 1 and np.median(errors) < 0.5
 
 
 def test_a_caption_and_a_pasted_patch_do_not_hide_the_mark():

@@ -18,6 +18,7 @@ MEAN_SQUARE = 0.084  # of the layer at unit strength, in grey levels squared
 
 _BEST_PULL = 0.6  # the share of the way to the quantiser's point that makes the most of the distortion
 _CLIPPED_SHARE = 0.1
+_MID_GREY = np.float32(127.5)
 _LEAST_SPANS = 112  # between knots, from top to bottom
 _KNOT_SAMPLES = (
     86_000  # a narrower grid has less to average errors over, and gets more knots for the same time
@@ -35,7 +36,7 @@ def coarse_residual(
     firsts, shares, down = _spline(*grid.shape)
     across = cosines(grid.shape[1])
     scale = grid.size * box_response(grid.shape)[layout.v, layout.u]
-    clips = np.mean(np.abs(grid[::4, ::4] + residual[::4, ::4] - 127.5) > 127) > _CLIPPED_SHARE
+    clips = np.mean(np.abs(grid[::4, ::4] + residual[::4, ::4] - _MID_GREY) > 127) > _CLIPPED_SHARE
 
     def measure() -> np.ndarray:
         knots = np.zeros((down.shape[1], grid.shape[1]), np.float32)
@@ -87,7 +88,7 @@ def _gather(
         at, a, b, c, d = firsts[y], shares[y, 0], shares[y, 1], shares[y, 2], shares[y, 3]
         one, two, three, four = knots[at], knots[at + 1], knots[at + 2], knots[at + 3]
         for x in range(grid.shape[1]):
-            level = min(max(grid[y, x] + residual[y, x], low), high)
+            level = min(max(grid[y, x] + residual[y, x], low), high) - _MID_GREY  # so that sums round less
             one[x] += a * level
             two[x] += b * level
             three[x] += c * level
