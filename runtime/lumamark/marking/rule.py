@@ -55,7 +55,7 @@ class Attempt(Generic[T]):
 
 def stamp_checked(trip: RoundTrip[T], payload: bytes) -> Attempt[T]:
     """Return the gentlest stamp that reads back well."""
-    _refuse(trip.earlier)
+    refuse_marked(trip.earlier)
 
     def margin_db(result: Result) -> float:
         return (result.margin_db or 0.0) if result.payload == payload else -math.inf
@@ -84,7 +84,7 @@ def stamp_checked(trip: RoundTrip[T], payload: bytes) -> Attempt[T]:
     return best
 
 
-def _refuse(earlier: Result) -> None:
+def refuse_marked(earlier: Result) -> None:
     """Two marks of one fleet spoil each other, whether or not this key can check the first."""
     if earlier.payload is not None:
         raise AlreadyMarkedError(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
@@ -11,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from lumamark.marking.marker import Marker
-from lumamark.marking.read.frames import SAMPLES_PER_S, SCREENED_PER_S, StreamReader, screening
+from lumamark.marking.read.frames import SAMPLES_PER_S, SCREENED_PER_S, StreamReader
 from lumamark.marking.read.spans import Sample, find_spans, first_span
 from lumamark.marking.result import Result, Trace
-from lumamark.marking.rule import RoundTrip, stamp_checked
+from lumamark.marking.rule import RoundTrip, refuse_marked, stamp_checked
 from lumamark.marking.stamp import StreamWriter
 from lumamark.media.video import containers
 from lumamark.media.video.encoding import Encoding
@@ -24,8 +23,6 @@ from lumamark.media.video.transcoding import transcode
 from lumamark.pipeline.results import Mark, Stamped
 from lumamark.pipeline.sources import Source
 from lumamark.pipeline.timelines import Watcher, footage_of
-
-_SCREENING_SHARE = 0.1  # of the way, before progress starts again for the stamp itself
 
 
 def stamp_video(
@@ -40,13 +37,9 @@ def stamp_video(
 ) -> Stamped:
     """Mark every frame, into a file or else into memory, and read the result back."""
 
-    def screened(done_s: float, all_s: float | None) -> None:
-        if progress:
-            progress(_SCREENING_SHARE * done_s, all_s)
-
     def write(boost: float, quality: int | None) -> tuple[Source, list[str], Watcher]:
         memory, watcher = io.BytesIO(), Watcher()
-        stamps = partial(_track_stamp, marker, payload, boost)
+        stamps = partial(_track_stamp, marker, payload, boost, screened=boost == 1)
         watch = watcher.watch if timelines else None
         notes = transcode(source, into or memory, container, encoding or Encoding(), stamps, progress, watch)
         return into or memory.getvalue(), notes, watcher
@@ -54,8 +47,8 @@ def stamp_video(
     def read_tile(output: tuple[Source, list[str], Watcher]) -> Result:
         return next(video_marks(marker, output[0], "none"), Mark(Result())).result
 
-    earlier = _earlier_mark(marker, source, screened)
-    best = stamp_checked(RoundTrip(earlier, write, read_tile, remedy="a lower CRF"), payload)
+    # The search for an earlier mark goes with the first write, so that the frames are decoded only once.
+    best = stamp_checked(RoundTrip(Result(), write, read_tile, remedy="a lower CRF"), payload)
     output, notes, watcher = best.output
     data, media_type = output if isinstance(output, bytes) else b"", containers.MEDIA_TYPES[container]
     said = (*notes, *best.notes())
@@ -64,11 +57,15 @@ def stamp_video(
     )
 
 
-def _track_stamp(marker: Marker, payload: bytes, boost: float) -> Callable[[Any], None]:
+def _track_stamp(marker: Marker, payload: bytes, boost: float, screened: bool) -> Callable[[Any], None]:
     writer: StreamWriter | None = None
+    reader, screened_slot = StreamReader(marker, search="none", trace=Trace()), None
 
     def stamp(frame: Any) -> None:
-        nonlocal writer
+        nonlocal writer, screened_slot
+        if screened and (slot := math.floor(frame.time * SCREENED_PER_S)) != screened_slot:
+            screened_slot = slot
+            refuse_marked(reader.screen(reader.views(grey(frame))))
         writer = writer or StreamWriter(
             marker,
             payload,
@@ -80,19 +77,6 @@ def _track_stamp(marker: Marker, payload: bytes, boost: float) -> Callable[[Any]
         writer.stamp(luma_plane(frame))
 
     return stamp
-
-
-def _earlier_mark(marker: Marker, source: Source, progress: Progress | None) -> Result:
-    trace = Trace()
-    with open_source(source) as video:
-        for frames in video.tracks():
-            reader = StreamReader(marker, search="none", trace=trace)
-            taken = (each.views for each in samples(reader, video, frames, progress, SCREENED_PER_S))
-            if result := reader.first_mark(
-                itertools.takewhile(lambda _: not trace.key_seen, taken), screening
-            ):
-                return result
-    return Result(trace=trace)
 
 
 def video_marks(
@@ -112,7 +96,7 @@ def video_marks(
     """
     is_found = False
     with open_source(source) as video:
-        for number, frames in enumerate(video.tracks(tolerant=not find_all), 1):
+        for number, frames in enumerate(video.tracks(tolerant=not find_all, sparse=not find_all), 1):
             track: dict[str, float] = {"track": number} if len(video.footage) > 1 else {}
             reader = StreamReader(marker, search=search, **checking)
             taken = samples(reader, video, frames, progress)
@@ -144,14 +128,13 @@ def samples(
     video: Any,
     frames: Iterable[Any],
     progress: Progress | None,
-    per_s: int = SAMPLES_PER_S,
 ) -> Iterator[Sample]:
     """Keep a few of each second's frames. A sample lasts until the next."""
     kept, kept_s, end_s = None, -1.0, 0.0
     for frame in frames:
         time_s = video.time_s(frame)
         end_s = time_s + float((frame.duration or 0) * frame.time_base)
-        if math.floor(time_s * per_s) > math.floor(kept_s * per_s):
+        if math.floor(time_s * SAMPLES_PER_S) > math.floor(kept_s * SAMPLES_PER_S):
             if kept is not None:
                 yield Sample(kept_s, time_s, reader.views(grey(kept)))
             kept, kept_s = frame, time_s

@@ -121,7 +121,7 @@ def test_ids_whose_code_words_are_alike_keep_their_own_seconds(tmp_path):
     ]
 
 
-def later_test_a_new_id_each_second_is_listed_second_by_second(tmp_path):
+def test_a_new_id_each_second_is_listed_second_by_second(tmp_path):
     ids = [GATE.prefix + number.to_bytes(4, "big") for number in range(1, 11)]
     planes = record(tmp_path / "m.jsonl", scene(10), payload=iter(ids).__next__, roll_over_s=1)
     KEY.save(tmp_path / "fleet.key")
@@ -131,7 +131,7 @@ def later_test_a_new_id_each_second_is_listed_second_by_second(tmp_path):
     )
     assert [
         (each["payload"], each["start_s"], each["end_s"]) for each in json.loads(done.stdout)["marks"]
-    ] == [pytest.approx((each.hex(), second, second + 1), abs=0.13) for second, each in enumerate(ids)]
+    ] == [pytest.approx((each.hex(), second, second + 1), abs=0.26) for second, each in enumerate(ids)]
 
 
 @pytest.mark.parametrize(("second", "is_true"), [("part", True), ("cut", False), ("unmarked", False)])

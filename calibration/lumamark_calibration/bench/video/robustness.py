@@ -121,7 +121,7 @@ def _windows(marker: Marker, copy: Path | bytes) -> Iterator[list[Sample]]:
     recent: deque[Sample] = deque()
     with open_source(copy) as video:
         end_s = WINDOW_S
-        for each in samples(StreamReader(marker), video, video.frames(), None):
+        for each in samples(StreamReader(marker), video, video.frames(sparse=True), None):
             if each.start_s >= end_s:
                 yield [kept for kept in recent if kept.start_s >= end_s - WINDOW_S]
                 end_s += 1

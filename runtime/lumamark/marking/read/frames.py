@@ -10,6 +10,7 @@ import numpy as np
 
 from lumamark.blas import one_blas_thread
 from lumamark.errors import InputError
+from lumamark.marking.format.payload import code_signs
 from lumamark.marking.inputs import check_search, check_size
 from lumamark.marking.read.checks import Checker, Checks, check_tag, usable
 from lumamark.marking.read.pooling import BitPool, PicturePool
@@ -47,13 +48,18 @@ def live(frames: int, search: str) -> Plan:
 
 
 def recorded(frames: int, search: str) -> Plan:
-    """A file's samples: soon after the start, then once a second, and hardest every third second."""
-    if frames == 1 and search == "full":
+    """A file's samples: for an uncropped mark each second, for a crop every other, and hardest every fourth."""
+    seconds, rest = divmod(frames, SAMPLES_PER_S)
+    if frames == 1:
         return Plan(search)  # usually a key frame, the only kind in which a filmed screen may keep its mark
-    if frames % (3 * SAMPLES_PER_S) == SAMPLES_PER_S:
-        # Where the mark moves, as when a print is filmed, one frame shows more than the sum of many.
-        return Plan("full" if search == "full" else None, search)
-    return Plan(steady=_brief(search) if frames in (1, 2, 4) or frames % SAMPLES_PER_S == 0 else None)
+    if rest:
+        return Plan(steady="none" if frames in (2, 4) else None)
+    if seconds % 8 == 3:
+        return Plan(steady=search)
+    # Where the mark moves, as when a print is filmed, one frame shows more than the sum of many.
+    return Plan(
+        "full" if search == "full" and seconds % 8 == 7 else None, _brief(search) if seconds % 2 else "none"
+    )
 
 
 def screening(frames: int, search: str) -> Plan:
@@ -110,14 +116,34 @@ class StreamReader:
         checks, plan = Checks(self._checker, self._trace), Plan(steady=self._search)
         return self._conclude(self._read_pools(plan, checks) if self._pictures.frames else Result(), checks)
 
-    def first_mark(self, frames: Iterable[Views], schedule: Schedule = recorded) -> Result:
+    def first_mark(self, frames: Iterable[Views]) -> Result:
         """Return the first mark in a recording, and take no more of its frames."""
-        return next(filter(None, (self._take(views, schedule) for views in frames)), None) or self.verdict()
+        for views in frames:
+            if result := self._take(views, recorded):
+                return result
+        return self.verdict() if self._unsearched else Result()
+
+    def screen(self, views: Views) -> Result:
+        """Search a sample of a video that is to be stamped."""
+        return self._take(views, screening)
+
+    def rival(self, frames: Iterable[Views], known: Result) -> Result:
+        """Return the mark of these frames, even if a codec has kept enough of the `known` one to drown it."""
+        assert known.payload and known.tag
+        signs, checks = code_signs(known.payload, known.tag), Checks(self._checker, self._trace)
+        checks.with_earlier = lambda soft_bits, key: soft_bits - signs * (soft_bits @ signs / len(signs))
+        self.reset()
+        for views in frames:
+            if self._pictures.shape != views.shape:
+                self.reset()
+            self._pictures.pool(views, is_filtered=False)
+        return self._conclude(self._read_pools(Plan(steady=self._search), checks), checks)
 
     def reset(self) -> None:
         """Forget all frames."""
         self._pictures = PicturePool(self._reader.filter, self._search)
         self._bits, self._stack = BitPool(), Stack()
+        self._unsearched = 0  # frames pooled since the hardest search
         self._is_glimpsed = False  # whether the last frame that was searched alone seemed to hold a mark
 
     def views(self, frame: np.ndarray) -> Views:
@@ -144,7 +170,8 @@ class StreamReader:
             checks.with_earlier, hint = None, result.hint
             self._is_glimpsed = checks.lead.evidence > GLIMPSE_EVIDENCE and not checks.trace.unchecked
         if not result:
-            self._pictures.pool(views)
+            self._pictures.pool(views, is_filtered=bool(plan.alone))
+            self._unsearched = 0 if plan.steady == self._search else self._unsearched + 1
             if schedule is live:
                 self._stack.add(views)
             result = self._read_pools(plan, checks)
@@ -157,7 +184,7 @@ class StreamReader:
 
     def _read_pools(self, plan: Plan, checks: Checks) -> Result:
         if plan.steady:
-            return self._reader.read_views(self._pictures.views(), plan.steady, checks)
+            return self._reader.read_views(self._pictures.views(plan.steady), plan.steady, checks)
         if plan.tracked and self._stack.frames > 1:
             mean, to_latest = self._stack.picture()
             views = stand_in(mean, self._pictures.shape, self._reader.filter)

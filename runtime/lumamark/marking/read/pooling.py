@@ -16,6 +16,9 @@ from lumamark.marking.read.thresholds import CROP_STEPS, MEMORY_FRAMES, MIN_VIEW
 from lumamark.marking.read.views import Views, stand_in
 from lumamark.pixels.luma import Shape
 
+_GROUP_FRAMES = (3, 8)  # filtered together: the fewest in a fast scene, and the most
+_GROUP_LEVELS = 16.0  # a frame's mean distance from its group, above which the scene is fast
+
 
 class MeanPicture:
     """A running mean of luma grids, in which older ones fade."""
@@ -32,28 +35,70 @@ class MeanPicture:
             cv2.accumulateWeighted(grid, self.grid, 1 / min(self.frames, MEMORY_FRAMES))
 
 
+class _Sums:
+    """Fading sums of filtered frames, at some sizes.
+
+    The filter does as well on the mean of a few frames as on each, unless the scene moves fast. So frames wait, and
+    are filtered together.
+    """
+
+    def __init__(self, network: Network, shape: Shape, zooms: list[float]) -> None:
+        self._network, self._shape = network, shape
+        self._zooms = {
+            scaled(shape, zoom): zoom for zoom in zooms if min(scaled(shape, zoom)) >= MIN_VIEW_SIDE
+        }
+        self._totals = {size: np.zeros(size, np.float32) for size in self._zooms}
+        self._waiting = MeanPicture()
+
+    def add_filtered(self, views: Views, frames: int = 1) -> None:
+        for size, total in self._totals.items():
+            fading = (1 - 1 / MEMORY_FRAMES) ** frames
+            cv2.addWeighted(total, fading, views.at_zoom(self._zooms[size]).estimate, frames, 0, dst=total)
+
+    def add(self, grid: np.ndarray) -> None:
+        waiting, (fewest, most) = self._waiting, _GROUP_FRAMES
+        if (
+            waiting.frames >= fewest
+            and np.abs(grid[::8, ::8] - waiting.grid[::8, ::8]).mean() > _GROUP_LEVELS
+        ):
+            self.totals()
+        self._waiting.add(grid)
+        if self._waiting.frames >= most:
+            self.totals()
+
+    def totals(self) -> list[np.ndarray]:
+        waiting, self._waiting = self._waiting, MeanPicture()
+        if waiting.frames and self._totals:
+            self.add_filtered(stand_in(waiting.grid, self._shape, self._network), waiting.frames)
+        return list(self._totals.values())
+
+
 class PicturePool(MeanPicture):
-    """Fading sums of filtered frames of one size, in which the mark stays put while the picture moves."""
+    """Frames of one size, in which the mark stays put while the picture moves."""
 
     def __init__(self, network: Network, search: str) -> None:
         super().__init__()
         self._network, self.shape = network, (0, 0)
         self._steps = CROP_STEPS[: 1 if search == "none" else -1]
-        self._sums: dict[Shape, np.ndarray] = {}
+        self._sums: list[_Sums] = []  # for an uncropped copy, and for crops
 
-    def pool(self, views: Views) -> None:
-        self.shape = views.shape
+    def pool(self, views: Views, is_filtered: bool) -> None:
+        """Add a frame. One that `is_filtered` has been searched, so its views are made already."""
+        if not self.frames:
+            self.shape, zooms = views.shape, [views.nominal_zoom * 2 ** (step / 2) for step in self._steps]
+            whole = [views.working_zoom, zooms[0]]
+            self._sums = [_Sums(self._network, self.shape, each) for each in (whole, zooms[1:])]
         self.add(views.finest_grid())
-        zooms = [views.working_zoom, *(views.nominal_zoom * 2 ** (step / 2) for step in self._steps)]
-        for shape, zoom in {scaled(views.shape, zoom): zoom for zoom in zooms}.items():
-            if min(shape) >= MIN_VIEW_SIDE:
-                total = self._sums.setdefault(shape, np.zeros(shape, np.float32))
-                total *= np.float32(1 - 1 / MEMORY_FRAMES)
-                total += views.at_zoom(zoom).estimate
+        for sums in self._sums:
+            if is_filtered:
+                sums.add_filtered(views)
+            else:
+                sums.add(views.grid(views.working_zoom))
 
-    def views(self) -> Views:
+    def views(self, search: str) -> Views:
         """Return what a search needs. Sizes and outlines that were not pooled come from the mean picture."""
-        return stand_in(self.grid, self.shape, self._network, self._sums.values())
+        totals = [total for sums in self._sums[: 1 if search == "none" else 2] for total in sums.totals()]
+        return stand_in(self.grid, self.shape, self._network, totals)
 
 
 class BitPool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lumamark.marking.read.frames import SAMPLES_PER_S, Plan, StreamReader
+from lumamark.marking.read.frames import SAMPLES_PER_S, StreamReader
 from lumamark.marking.read.thresholds import MEMORY_FRAMES, PRESENCE_AGREEMENT
 from lumamark.marking.read.views import Views, stand_in
 from lumamark.marking.result import Result, Span
@@ -36,8 +36,9 @@ def first_span(reader: StreamReader, samples: Iterable[Sample]) -> Span | None:
 def find_spans(reader: StreamReader, challenger: StreamReader, samples: Iterable[Sample]) -> Iterator[Span]:
     """Pool samples until a mark reads, follow that mark from frame to frame until it is gone, and start again.
 
-    Two IDs' code words can agree in most of their bits, so one seems present where the other is. `challenger`, which
-    should search briefly, reads each half second that is followed, and another ID there ends the span.
+    An ID seems present where another is if their code words are alike, or if a codec keeps a still scene from one to
+    the other. `challenger`, which should search briefly, reads each half second that is followed, and another ID that
+    is clearer there takes over.
     """
     source, returned = iter(samples), deque[Sample]()
 
@@ -45,8 +46,9 @@ def find_spans(reader: StreamReader, challenger: StreamReader, samples: Iterable
         return returned.popleft() if returned else next(source, None)
 
     held: Span | None = None
-    while (found := _first_mark(reader, iter(take, None)))[0]:
-        span, unused = _follow(reader, challenger, *found, iter(take, None))
+    rival = None
+    while (found := rival or _first_mark(reader, iter(take, None)))[0]:
+        span, rival, unused = _follow(reader, challenger, *found, iter(take, None))
         returned.extendleft(reversed(unused))
         if held and _are_same(held.result, span.result) and span.start_s - held.end_s < 2 / SAMPLES_PER_S:
             span = Span(held.start_s, span.end_s, held.result)
@@ -97,18 +99,20 @@ def _follow(
     result: Result,
     pooled: list[Sample],
     later: Iterator[Sample],
-) -> tuple[Span, list[Sample]]:
-    """Return the run of samples around the pooled ones in which a mark is present, and those taken after it."""
+) -> tuple[Span, tuple[Result, list[Sample]] | None, list[Sample]]:
+    """Return the run around the pooled samples in which a mark is present; a rival with its own; and those left."""
     first, stop, bar = _present(_agreements(reader, result, pooled))
     recent = deque([pooled[stop - 1]], maxlen=3 * _CHALLENGE_SAMPLES)  # the span's last samples
     doubtful: list[Sample] = []
     doubt, unchallenged, waiting, rival = 0.0, 0, iter(pooled[stop:]), None
 
     def challenge() -> Result | None:
-        challenger.reset()
-        taken = [each.views for each in recent][-min(unchallenged, _CHALLENGE_SAMPLES) :]
-        read = challenger.first_mark(taken, lambda frames, search: Plan())
-        return read if read and not _are_same(read, result) else None
+        taken = list(recent)[-min(unchallenged, _CHALLENGE_SAMPLES) :]
+        read = challenger.rival((each.views for each in taken), result)
+        return read if read and not _are_same(read, result) and lead(read, taken[-1:])[0] < 0 else None
+
+    def lead(rival: Result, samples: list[Sample]) -> np.ndarray:
+        return _agreements(reader, result, samples, pooled[-1]) - _agreements(reader, rival, samples)
 
     # A cumulative sum rides over a few faint frames, and the span ends where that sum was highest.
     for sample in itertools.chain(waiting, later):
@@ -121,9 +125,8 @@ def _follow(
             rival, unchallenged = challenge(), 0
         if rival or doubt >= _LOST_AFTER_SAMPLES or len(doubtful) == MEMORY_FRAMES:
             break
-    kept = list(recent)
+    kept, taken_over = list(recent), None
     if rival := rival or (challenge() if unchallenged else None):
-        lead = _agreements(reader, result, kept, pooled[-1]) - _agreements(reader, rival, kept)
-        ours = int(lead[:-1].cumsum().argmax()) + 1
-        kept, doubtful = kept[:ours], [*kept[ours:], *doubtful]
-    return Span(pooled[first].start_s, kept[-1].end_s, result), [*doubtful, *waiting]
+        ours = int(lead(rival, kept)[:-1].cumsum().argmax()) + 1
+        kept, taken_over = kept[:ours], (rival, kept[ours:])
+    return Span(pooled[first].start_s, kept[-1].end_s, result), taken_over, [*doubtful, *waiting]

@@ -176,7 +176,7 @@ class Views:
 
 def stand_in(grid: np.ndarray, shape: Shape, network: Network, estimates: Iterable[np.ndarray] = ()) -> Views:
     """Return views of a picture of this shape, of which there is only a smaller grid and perhaps some estimates."""
-    luma = Luma.of_image((grid.clip(0, 255) * np.float32(257)).astype(np.uint16))
+    luma = Luma.of_image(cv2.addWeighted(grid, 257, grid, 0, 0, dtype=cv2.CV_16U))
     return Views(
         shape, luma.grid, network, (View.of(each, resize_matrix(each.shape, shape)) for each in estimates)
     )

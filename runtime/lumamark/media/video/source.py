@@ -29,6 +29,7 @@ _DECODER_OPTIONS = {"err_detect": "explode", "max_pixels": str(2 * MAX_FRAME_PIX
 _UNSUPPORTED = (av.error.PatchWelcomeError, av.error.NotImplementedError, av.error.DecoderNotFoundError)
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop WebM's transparency
 _STATE_THEIR_LENGTH = ("mov", "matroska", "avi")
+_TIME_EVERY_FRAME = ("mov", "matroska", "flv", "mpegts")
 _LENGTH_TOLERANCE_S = 0.2
 
 
@@ -111,22 +112,27 @@ class Source:
         decoder.thread_type, decoder.options = "AUTO", dict(_DECODER_OPTIONS)
         return decoder
 
-    def tracks(self, tolerant: bool = False) -> Iterator[Iterator[Any]]:
+    def tracks(self, tolerant: bool = False, sparse: bool = False) -> Iterator[Iterator[Any]]:
         """Yield the `frames` of each video track, the main one first."""
-        yield self.frames(tolerant)
+        yield self.frames(tolerant, sparse)
         for stream in self.footage:
             if stream is not self.stream:
-                yield self._frames_of(stream.index, tolerant)
+                yield self._frames_of(stream.index, tolerant, sparse)
 
-    def _frames_of(self, index: int, tolerant: bool) -> Iterator[Any]:
+    def _frames_of(self, index: int, tolerant: bool, sparse: bool) -> Iterator[Any]:
         with open_source(self.origin) as again:
             again.stream = again.container.streams[index]
-            yield from again.frames(tolerant)
+            yield from again.frames(tolerant, sparse)
             self.damage = self.damage or again.damage
 
-    def frames(self, tolerant: bool = False) -> Iterator[Any]:
-        """Yield the main track's frames. Damage is an error at once, or, if `tolerant`, is kept in `damage`."""
+    def frames(self, tolerant: bool = False, sparse: bool = False) -> Iterator[Any]:
+        """Yield the main track's frames. Damage is an error at once, or, if `tolerant`, is kept in `damage`.
+
+        `sparse` leaves out those from which no other is predicted: often half, and the most compressed.
+        """
         self._tolerant = tolerant
+        if sparse and self.container.format.name.startswith(_TIME_EVERY_FRAME):
+            self._decoders[self.stream.index].skip_frame = "NONREF"
         for packet in self.packets():
             if packet.stream is self.stream:
                 yield from self.decode(packet)
