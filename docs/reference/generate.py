@@ -34,7 +34,8 @@ MODULES = (
 )
 # What public calls return, and the few public names in deeper modules.
 DEEPER = """
-    pipeline.results:Mark records.comparison.verdict:Area records.lines:Tally recording:Recording
+    pipeline.results:Mark records.comparison.verdict:Area records.lines:Tally records.catalogue:Filing
+    records.catalogue:Filed recording:Recording
     records.timeline.verdict:Course records.timeline.verdict:Stretch records.timeline.verdict:Change
     tracing.finding:Finding tracing.finding:Recipient tracing.finding:Exhibit tracing.suspects:Evidence
     rdh.sealing:judge_seal rdh.sealing:Verdict logo:read_logo logo:to_picture
@@ -50,7 +51,7 @@ INTERNAL = """
     Picture.applied_orientation Picture.encoding Picture.own_parts Picture.unmarked_parts Picture.left_out
     Picture.changes Picture.metadata Picture.markable Picture.with_colour StreamReader.first_mark StreamReader.presence
     Store.c2pa_manifests Record.checked Record.thumbnail Record.certificate Key.certificate Basis.activations
-    Certificate.sign Certificate.cells
+    Catalogue.identify Catalogue.made_from Match.as_json Certificate.sign Certificate.cells
 """
 
 

@@ -58,11 +58,6 @@ def video() -> None:
 
 
 def audio() -> None:
-    from lumamark import audio
-    from lumamark.signing import SigningKey
+    from lumamark.records.catalogue import warm
 
-    rng, rate, signer = np.random.default_rng(0), 16_000, SigningKey.generate()
-    pitches = np.repeat(rng.uniform(150, 1500, (40, 2)), rate // 5, axis=0)
-    tune = np.sin(np.cumsum(pitches, axis=0) * (2 * np.pi / rate)).astype(np.float32) / 2
-    certificate = audio.register(tune, rate, b"mark", signer)
-    audio.verify(tune[rate : 6 * rate], rate, certificate, signer.public_key)
+    warm()

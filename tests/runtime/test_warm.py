@@ -17,7 +17,7 @@ from lumamark import Camera, GridMarker, Key, Marker, SigningKey, audio, files, 
 from lumamark.cli.main import main
 from lumamark.jit.families import all_families
 from lumamark.jit.kernel import Kernel
-from lumamark.records import Manifest
+from lumamark.records import Catalogue, Manifest
 from lumamark_calibration import scenes
 from tests.runtime.audio import sounds
 from tests.runtime.video import footage
@@ -115,6 +115,10 @@ def use_audio(folder):
     assert audio.search_file(folder / "clip.wav", certificates, signer.public_key)
     for clip, rate in ((speech[:90_000], 17_000), ((9000 * sounds.babble(4, 5)).astype(np.int16), 8000)):
         audio.search(clip, rate, certificates, signer.public_key)
+    with Catalogue(folder / "audio.db", create=True) as catalogue:
+        catalogue.add(certificates[0])
+        assert catalogue.search_file(folder / "clip.wav", signer.public_key)
+        assert not catalogue.search(np.zeros(40_000), 8000, signer.public_key)
 
 
 def missed_by_warm(folder):

@@ -9,13 +9,14 @@ import numpy as np
 from lumamark.audio.basis import Basis
 from lumamark.audio.certificate import Certificate, CertificateError, Mark, certificate_files
 from lumamark.audio.decoding import from_file
-from lumamark.audio.matching import Match, match_chunks
+from lumamark.audio.matching import AudioRecord, Match, best_first, match_chunks
 from lumamark.audio.registration import register_chunks
 from lumamark.audio.stream import from_samples
 from lumamark.signing import PublicKey, SigningKey
 from lumamark.storage import StrPath
 
 __all__ = [
+    "AudioRecord",
     "Basis",
     "Certificate",
     "CertificateError",
@@ -60,8 +61,11 @@ def search(
     *,
     basis: Basis | None = None,
 ) -> list[Match]:
-    """Verify a clip against many certificates at once. Returns the matches that were found, best first."""
-    return _found(match_chunks(from_samples(samples, sample_rate), list(certificates), public_key, basis))
+    """Verify a clip against many certificates at once. Returns the matches that were found, best first.
+
+    It compares each one. For more than a hundred or so, `lumamark.records.Catalogue` is faster.
+    """
+    return best_first(match_chunks(from_samples(samples, sample_rate), list(certificates), public_key, basis))
 
 
 def register_file(
@@ -82,13 +86,9 @@ def search_file(
     path: StrPath, certificates: Iterable[Certificate], public_key: PublicKey, *, basis: Basis | None = None
 ) -> list[Match]:
     """`search` for an audio file or a video's sound track, in bounded memory."""
-    return _found(match_chunks(from_file(path), list(certificates), public_key, basis))
+    return best_first(match_chunks(from_file(path), list(certificates), public_key, basis))
 
 
 def load_certificates(folder: StrPath) -> list[Certificate]:
     """Read every certificate under a folder, in order of path. Other files are passed over."""
     return [Certificate.load(path) for path in certificate_files(folder)]
-
-
-def _found(matches: list[Match]) -> list[Match]:
-    return sorted((match for match in matches if match.found), key=lambda match: -match.score)

@@ -58,6 +58,9 @@ class Basis:
         """Write the basis. An existing file is never overwritten: its certificates depend on it."""
         write_file(path, self._data, sources=sources)
 
+    def __bytes__(self) -> bytes:
+        return self._data
+
     def activations(self, powers: np.ndarray, pitch: float = 1.0) -> np.ndarray:
         """Return (RANK, frames) activations for (bins, frames) power spectra."""
         return nmf.solve(self.components, self._gram, band_magnitudes(powers, pitch), _SOLVE_STEPS)

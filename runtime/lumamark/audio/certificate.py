@@ -1,8 +1,8 @@
-"""The signed certificate file. docs/format-audio.md specifies it."""
+"""The signed certificate file. docs/formats/audio.md specifies it."""
 
 from __future__ import annotations
 
-import functools
+import hashlib
 import os
 import struct
 from dataclasses import dataclass
@@ -46,12 +46,12 @@ class Cells:
     starts: np.ndarray  # int32 (frames + 1,): the cells of frame f are starts[f]:starts[f + 1]
     features: np.ndarray  # uint8 (cells,)
     signs: np.ndarray  # int8 (cells,): +1 where the change is positive, which is bit 1, or else -1
-    landmarks: np.ndarray  # int32: the strongest cells, which alone serve the coarse search
+    is_landmark: np.ndarray  # bool (cells,): the strongest, which count double in a search and make the index
 
-    @functools.cached_property
-    def landmark_frames(self) -> np.ndarray:
-        frames = np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
-        return frames[self.landmarks]
+    @property
+    def symbols(self) -> np.ndarray:
+        """Twice each cell's feature, plus its bit: uint8 (cells,)."""
+        return 2 * self.features + (self.signs > 0)
 
 
 def checked_mark(mark: Mark) -> Mark:
@@ -70,7 +70,7 @@ def checked_mark(mark: Mark) -> Mark:
     return mark != 0
 
 
-def _packed(mark: Mark) -> bytes:
+def packed_mark(mark: Mark) -> bytes:
     return mark if isinstance(mark, bytes) else np.packbits(mark).tobytes()
 
 
@@ -127,10 +127,9 @@ class Certificate:
         cls, cells: Cells, samples: int, mark: Mark, basis_sha256: str, signer: SigningKey
     ) -> Certificate:
         """Lay out and sign the certificate of a recording of `samples` samples at 8 kHz."""
-        packed = _packed(mark)
+        packed = packed_mark(mark)
         key = (cells.signs > 0) ^ _repeated_bits(packed, len(cells.signs))
-        codes = cells.features | key << _KEY_BIT
-        codes[cells.landmarks] |= 1 << _LANDMARK_BIT
+        codes = cells.features | cells.is_landmark.view(np.uint8) << _LANDMARK_BIT | key << _KEY_BIT
         counts = np.diff(cells.starts).astype(np.uint8)
         kind = _BYTES if isinstance(mark, bytes) else _LOGO
         names = (signer.public_key.raw, bytes.fromhex(basis_sha256))
@@ -166,20 +165,25 @@ class Certificate:
         return None if self.timestamp is None else existed_by(self.timestamp, self._data, roots)
 
     @property
+    def digest(self) -> bytes:
+        """The SHA-256 that names it, with or without its timestamp."""
+        return hashlib.sha256(self._data).digest()
+
+    @property
     def mark(self) -> Mark:
         """The signed mark: bytes, or a 32x32 bool logo."""
         if not self._is_logo:
             return self._mark
         return np.unpackbits(np.frombuffer(self._mark, np.uint8)).reshape(LOGO_SIDE, LOGO_SIDE).astype(bool)
 
-    @functools.cached_property
+    @property
     def cells(self) -> Cells:
         """The cells, with the bits that the recording had: the zero-watermark key XOR the mark."""
         bits = (self._codes >> _KEY_BIT) ^ _repeated_bits(self._mark, len(self._codes))
         starts = np.zeros(len(self._counts) + 1, np.int32)
         np.cumsum(self._counts, dtype=np.int32, out=starts[1:])
-        landmarks = np.flatnonzero((self._codes & 1 << _LANDMARK_BIT) != 0).astype(np.int32)
-        return Cells(starts, self._codes & _FEATURE_MASK, 2 * bits.view(np.int8) - 1, landmarks)
+        is_landmark = (self._codes & 1 << _LANDMARK_BIT) != 0
+        return Cells(starts, self._codes & _FEATURE_MASK, 2 * bits.view(np.int8) - 1, is_landmark)
 
 
 def certificate_files(folder: StrPath) -> list[Path]:

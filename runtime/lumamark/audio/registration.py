@@ -24,13 +24,18 @@ _MIN_CHANGE = 0.005  # what white noise at about -80 dBFS reaches; dither stays 
 _MIN_RELATIVE_CHANGE = 0.005  # of the strongest activation nearby; a steady tone's ripple stays below it
 
 
-@one_blas_thread
 def register_chunks(chunks: Chunks, mark: Mark, signer: SigningKey, basis: Basis | None) -> Certificate:
     """Make the certificate of a stream of 8 kHz chunks."""
     mark = checked_mark(mark)
     if not isinstance(signer, SigningKey):
         raise InputError(f"a certificate is signed by a SigningKey, not by {type(signer).__name__}")
     basis = basis or shipped_basis()
+    return Certificate.sign(*choose_cells(chunks, basis), mark, basis.sha256, signer)
+
+
+@one_blas_thread
+def choose_cells(chunks: Chunks, basis: Basis) -> tuple[Cells, int]:
+    """Return a recording's cells, and its length in samples."""
     hop = _SEGMENT_FRAMES * HOP
     # Frame 0 has no earlier neighbour to be a peak against, so it holds no cell.
     counts, codes, is_landmark = [np.zeros(1, np.uint8)], [], []
@@ -58,8 +63,7 @@ def register_chunks(chunks: Chunks, mark: Mark, signer: SigningKey, basis: Basis
     _refuse_featureless(per_frame, loudest)
     features, signs = np.concatenate(codes, axis=1)
     starts = np.concatenate(([0], np.cumsum(per_frame, dtype=np.int32)), dtype=np.int32)
-    cells = Cells(starts, features.view(np.uint8), signs, np.flatnonzero(np.concatenate(is_landmark)))
-    return Certificate.sign(cells, length, mark, basis.sha256, signer)
+    return Cells(starts, features.view(np.uint8), signs, np.concatenate(is_landmark)), length
 
 
 def _peak_strengths(change: np.ndarray, activations: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ HOP = 256
 BANDS = 128
 _LOW_HZ, _HIGH_HZ = 100, 3200
 _KNEE_HZ = 500  # bands are about evenly spaced below this, and logarithmically above
-_BINS = 432  # to 3,375 Hz, which leaves room for a raised pitch
+_BINS = 464  # to 3,625 Hz, which leaves room for a pitch raised by two semitones
 _TAPER = (np.sin(np.pi * np.arange(FRAME) / FRAME) ** 2).astype(np.float32)
 
 

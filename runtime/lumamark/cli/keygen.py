@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import csv
-import io
-from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from lumamark.cli.output import counted, printable
+from lumamark.cli.tables import read_table
 from lumamark.errors import FileError, InputError, LumamarkError, naming
 from lumamark.keys import Key, check_device_number, check_name
-from lumamark.storage import read_file
-
-_TABLE_LIMIT_BYTES = 1 << 26
 
 
 @click.command()
@@ -93,36 +88,16 @@ def _write_many(fleet: Key, table: str, folder: Path) -> None:
 
 def _read_devices(table: str) -> list[tuple[int, str | None]]:
     """Read the rows below the header, which has the columns `device` and `name`."""
-    try:
-        text = read_file(table, _TABLE_LIMIT_BYTES, "list of devices").decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise FileError(f"{table}: not UTF-8 text; save it as CSV UTF-8") from None
-    for delimiter in ",;\t":
-        rows = csv.reader(
-            io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True
-        )
-        header: list[str] = []
-        with suppress(csv.Error):
-            header = next(
-                filter({"device", "name"}.issubset, ([c.strip().lower() for c in row] for row in rows)), []
-            )
-        if header:
-            break
-    else:
-        raise InputError(f"{table}: needs a header row with the columns device and name")
     names: dict[int, str | None] = {}
-    try:
-        for row in filter(lambda row: any(map(str.strip, row)), rows):
-            cells = dict(zip(header, map(str.strip, row), strict=False))
-            if any(map(str.strip, row[len(header) :])):
-                raise InputError(f"more cells than the header; put a name with {delimiter!r} in quotes")
-            digits = cells.get("device", "")
-            number = check_device_number(int(digits) if digits.isdecimal() and len(digits) < 20 else digits)
-            if number in names:
-                raise InputError(f"device {number} is listed twice")
-            names[number] = check_name(cells.get("name"))
-    except (InputError, csv.Error) as error:
-        raise InputError(f"{table}: line {rows.line_num}: {error}") from None
+
+    def take(cells: dict[str, str]) -> None:
+        digits = cells.get("device", "")
+        number = check_device_number(int(digits) if digits.isdecimal() and len(digits) < 20 else digits)
+        if number in names:
+            raise InputError(f"device {number} is listed twice")
+        names[number] = check_name(cells.get("name"))
+
+    read_table(table, "list of devices", ["device", "name"], take)
     if not names:
         raise InputError(f"{table}: lists no device")
     return list(names.items())

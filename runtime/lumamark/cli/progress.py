@@ -6,13 +6,16 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from lumamark.cli.output import warn
 
 if TYPE_CHECKING:
+    from lumamark.folders.recordings import Recording
     from lumamark.media.video.source import Progress
     from lumamark.pipeline.results import Outcome
+
+Done = TypeVar("Done", "Outcome", "Recording")
 
 
 @contextmanager
@@ -34,7 +37,7 @@ def video_progress() -> Iterator[Progress | None]:
 
 
 def follow(
-    outcomes: Iterable[Outcome], show: Callable[[Outcome], str], count: Callable[[], int] | None
+    outcomes: Iterable[Done], show: Callable[[Done], str], count: Callable[[], int] | None
 ) -> Counter[str]:
     """Show each outcome, and tally the words that `show` returns. With `count`, a terminal gets a bar."""
     bar = None

@@ -57,7 +57,11 @@ from lumamark.marking.recipe import Recipe
     "--create", is_flag=True, help="Make the registry if it is missing, as a server that stamps does."
 )
 @click.option(
-    "--signer", "signers", multiple=True, metavar="KEYFILE.pub", help="Check this signer's seals. Repeatable."
+    "--signer",
+    "signers",
+    multiple=True,
+    metavar="KEYFILE.pub",
+    help="Trust this signer's seals and audio certificates. Repeatable.",
 )
 @credentials.trust_options
 @credentials.signing_options

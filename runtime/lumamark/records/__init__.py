@@ -12,15 +12,17 @@ from typing import TYPE_CHECKING
 from lumamark import lazy
 
 if TYPE_CHECKING:
+    from lumamark.records.catalogue import Catalogue
     from lumamark.records.database import RegistryError
     from lumamark.records.listing import Listing
     from lumamark.records.manifest import Manifest
     from lumamark.records.record import Record
     from lumamark.records.registry import Registry
 
-__all__ = ["Listing", "Manifest", "Record", "Registry", "RegistryError"]
+__all__ = ["Catalogue", "Listing", "Manifest", "Record", "Registry", "RegistryError"]
 
 _HOMES = {
+    "Catalogue": "records.catalogue",
     "Listing": "records.listing",
     "Manifest": "records.manifest",
     "Record": "records.record",

@@ -8,7 +8,7 @@ import sqlite3
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -42,6 +42,15 @@ _SCHEMA = (
     "CREATE TABLE lumamark_batched (digest BYTEA NOT NULL, batch BYTEA NOT NULL, PRIMARY KEY (digest, batch))",
 )
 
+# Made when the first audio certificate is added. docs/formats/audio.md describes them.
+_AUDIO_TABLES = {
+    "lumamark_audio_bases": "sha256 BYTEA PRIMARY KEY, basis BYTEA NOT NULL",
+    "lumamark_audio": """start BIGINT PRIMARY KEY, stop BIGINT NOT NULL, digest BYTEA NOT NULL UNIQUE,
+        signer BYTEA NOT NULL, received_us BIGINT NOT NULL, source BYTEA UNIQUE, private BYTEA, public BYTEA,
+        certificate BYTEA NOT NULL""",
+    "lumamark_audio_postings": "node INTEGER PRIMARY KEY, postings BYTEA NOT NULL",
+}
+
 
 class RegistryError(StoreError):
     """A registry that cannot be reached, read or written."""
@@ -51,9 +60,9 @@ def is_url(location: StrPath) -> bool:
     return isinstance(location, str) and re.match(r"[A-Za-z][\w+]*://", location) is not None
 
 
-def open_database(location: StrPath, create: bool) -> Database:
+def open_database(location: StrPath, create: bool, cache_kib: int = 65_536) -> Database:
     """Connect to a registry, which with `create` is made if it is missing."""
-    database = _PostgreSQL(str(location)) if is_url(location) else _SQLite(Path(location), create)
+    database = _PostgreSQL(str(location)) if is_url(location) else _SQLite(Path(location), create, cache_kib)
     try:
         found = database.run(lambda: database.check_schema(False), write=False)
         if not found and not (create and database.run(lambda: database.check_schema(True), write=True)):
@@ -68,6 +77,8 @@ class Database(ABC):
     """Threads may share it. `execute` and `execute_many` take ? for a value, and belong inside `run`."""
 
     name: str  # for messages, so without a password
+    blob: str  # what CAST calls bytes
+    _reading: Mapping[str, Any] = {}
     _errors: tuple[type[Exception], ...]
     _begin: str
 
@@ -107,7 +118,7 @@ class Database(ABC):
         return self.run(lambda: self.execute(sql, *values), write=False)
 
     def execute(self, sql: str, *values: object) -> list[Row]:
-        cursor = self._connection.execute(self._spelt(sql), values)
+        cursor = self._connection.execute(self._spelt(sql), values, **self._reading)
         return cursor.fetchall() if cursor.description else []
 
     def execute_many(self, sql: str, rows: Sequence[Row]) -> int:
@@ -125,6 +136,17 @@ class Database(ABC):
         for statement in _SCHEMA if create else ():
             self.execute(statement)
         return create
+
+    def has_audio(self) -> bool:
+        """Say whether the audio tables are there."""
+        return self._has_table("lumamark_audio")
+
+    def begin_audio(self) -> None:
+        """Be the only writer of the audio tables until this transaction ends, and make them if they are missing."""
+        if not self.has_audio():
+            for name, columns in _AUDIO_TABLES.items():
+                self.execute(f"CREATE TABLE {name} ({columns})")
+            self._tune_audio()
 
     def fail(self, cause: str) -> NoReturn:
         raise RegistryError(f"{self.name}: {' '.join(cause.split())}") from None
@@ -145,6 +167,12 @@ class Database(ABC):
     @abstractmethod
     def _has_tables(self, creating: bool) -> bool: ...
 
+    @abstractmethod
+    def _has_table(self, name: str) -> bool: ...
+
+    def _tune_audio(self) -> None:
+        return
+
     def _is_stale(self) -> bool:
         return False
 
@@ -157,9 +185,11 @@ class _SQLite(Database):
 
     _errors = (sqlite3.Error, OSError)
     _begin = "BEGIN IMMEDIATE"
+    blob = "BLOB"
 
-    def __init__(self, path: Path, create: bool) -> None:
+    def __init__(self, path: Path, create: bool, cache_kib: int) -> None:
         super().__init__()
+        self._cache_kib = cache_kib
         self.name, self._path, self._create = str(path), path.absolute(), create
 
     def now_us(self) -> int:
@@ -177,7 +207,7 @@ class _SQLite(Database):
             f"{self._path.as_uri()}?mode=rw", _WAIT_S, isolation_level=None, check_same_thread=False, uri=True
         )
         try:
-            connection.executescript("PRAGMA cache_size = -65536; PRAGMA synchronous = EXTRA")
+            connection.executescript(f"PRAGMA cache_size = -{self._cache_kib}; PRAGMA synchronous = EXTRA")
         except sqlite3.DatabaseError as error:
             connection.close()
             if "not a database" in str(error):
@@ -195,9 +225,14 @@ class _SQLite(Database):
             self.fail("this is another program's database")
         return bool(names)
 
+    def _has_table(self, name: str) -> bool:
+        return bool(self.execute("SELECT 1 FROM sqlite_master WHERE name = ?", name))
+
 
 class _PostgreSQL(Database):
     _begin = "BEGIN"
+    _reading: Mapping[str, Any] = {"binary": True}  # as text, bytes would come in hex
+    blob = "BYTEA"
 
     def __init__(self, url: str) -> None:
         super().__init__()
@@ -236,8 +271,21 @@ class _PostgreSQL(Database):
     def _has_tables(self, creating: bool) -> bool:
         if creating:  # several servers may start at once
             self.execute("SELECT pg_advisory_xact_lock(hashtext('lumamark'))")
+        return self._has_table("lumamark_registry")
+
+    def _has_table(self, name: str) -> bool:
         query = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = ANY (current_schemas(false))"
-        return bool(self.execute(query, "lumamark_registry"))
+        return bool(self.execute(query, name))
+
+    def begin_audio(self) -> None:
+        self.execute("SELECT pg_advisory_xact_lock(hashtext('lumamark audio'))")
+        super().begin_audio()
+
+    def _tune_audio(self) -> None:
+        """Postings do not compress, and those that fit a page should stay in it."""
+        self.execute(
+            "ALTER TABLE lumamark_audio_postings ALTER postings SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160)"
+        )
 
     def _spelt(self, sql: str) -> str:
         return sql.replace("?", "%s")

@@ -13,6 +13,7 @@ from typing import BinaryIO
 from lumamark.errors import InputError
 from lumamark.keys import Key, as_keys, check_device_number
 from lumamark.records.appending import reading
+from lumamark.records.audio_rows import copy_audio, count_audio
 from lumamark.records.batches import Batches, copy_batches, timestamp_new_records
 from lumamark.records.database import Row, is_url, open_database
 from lumamark.records.intake import Intake, insert
@@ -45,7 +46,8 @@ class Registry(Store):
         on_problem: Callable[[str], None] | None = None,
         timestamp_roots: str | None = None,
     ) -> None:
-        super().__init__(str(location) if is_url(location) else Path(location).absolute(), on_problem)
+        self.registry_location = str(location) if is_url(location) else Path(location).absolute()
+        super().__init__(self.registry_location, on_problem)
         self._database = open_database(location, create)
         self.name = self._database.name
         self._batches = (
@@ -148,13 +150,14 @@ class Registry(Store):
     def export(self, target: StrPath, *, private: bool = False, overwrite: bool = False) -> int:
         """Copy the records, their receipts, timestamps and revocations to a new registry, and return how many records.
 
+        Audio certificates go too, and count as records.
         Unless `private`, paths and private fields stay behind. A PostgreSQL target must be empty.
         """
         with ExitStack() as stack:
             if not is_url(target):
                 target = stack.enter_context(atomic_output(target, overwrite=overwrite, private=True))
             copy = stack.enter_context(Registry(target, create=True))
-            if copy.count():
+            if copy.count() or count_audio(copy._database):
                 raise InputError(f"{copy.name}: already holds records, and is left as it is")
 
             def work() -> int:
@@ -163,6 +166,7 @@ class Registry(Store):
                     rows = batch if private else [(*row[:6], None, None, row[8]) for row in batch]
                     count += copy._database.execute_many(INSERT, rows)
                     copy._database.execute_many(INSERT_C2PA, c2pa_rows(rows))
+                count += copy_audio(self._database, copy._database, private)
                 copy_batches(self._database, copy._database)
                 # Last, so that no record is there without the revocation that came before it.
                 revocations = self._database.query("SELECT subject, body FROM lumamark_revocations")

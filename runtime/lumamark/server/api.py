@@ -95,6 +95,14 @@ class Api:
             responses={200: {"model": schemas.Receipt}, 422: {"model": schemas.Receipt}, **schemas.PROBLEMS},
             openapi_extra=schemas.LINES_BODY,
         )
+        router.add_api_route(
+            "/v1/audio",
+            self.audio,
+            methods=["POST"],
+            operation_id="audio",
+            responses={200: {"model": schemas.AudioVerdict}, **schemas.PROBLEMS},
+            openapi_extra=schemas.SOUND_BODY,
+        )
         router.add_api_route("/v1/info", self.info, operation_id="info")
 
     async def verify(self, request: Request) -> Response:
@@ -161,8 +169,7 @@ class Api:
     async def records(self, request: Request) -> Response:
         """Add a manifest's lines to the registry. Their signatures are the credential, and twice is harmless."""
         schemas.Options.of(request)
-        if not self._has_registry:
-            raise Refusal("this server has no registry: start it with --registry", 403)
+        self._need_registry()
         async with self._receive(request, picture=False) as upload:
             if upload.data.count(b"\n") > MAX_UPLOAD_LINES:
                 raise Refusal(
@@ -177,12 +184,24 @@ class Api:
     async def unseal(self, request: Request) -> Response:
         """Check that no pixel has changed since a known signer sealed the picture, and show the record."""
         schemas.Options.of(request)
-        if not self._settings.worker.signers:
-            raise Refusal("this server knows no signer: start it with --signer KEYFILE.pub", 403)
+        self._need_signer()
         async with self._receive(request) as upload:
             verdict = await self._run(request, "unseal", upload.data)
         self._metrics.verdicts.labels("/v1/unseal", "found" if verdict["found"] else "not_found").inc()
         return json_response({"path": upload.name, **verdict})
+
+    async def audio(self, request: Request) -> Response:
+        """Look a sound or video of up to 15 minutes up among the known signers' audio certificates in the registry."""
+        schemas.Options.of(request)
+        self._need_registry()
+        self._need_signer()
+        async with self._receive(request, picture=False) as upload:
+            if not upload.data:
+                raise Refusal("no sound was sent: give a file's bytes as the body, or as a form's file")
+            answers = await self._run(request, "audio", upload.data, private=self._has_token(request))
+        matches = [answer for answer in answers if answer["found"]]
+        self._metrics.verdicts.labels("/v1/audio", "found" if matches else "not_found").inc()
+        return json_response({"path": upload.name, **answers[0], "matches": matches})
 
     async def info(self) -> schemas.Info:
         """What this server can check, and its limits."""
@@ -205,6 +224,14 @@ class Api:
             self._check_room()
             async with self._uploads.receive(request, picture) as upload:
                 yield upload
+
+    def _need_registry(self) -> None:
+        if not self._has_registry:
+            raise Refusal("this server has no registry: start it with --registry", 403)
+
+    def _need_signer(self) -> None:
+        if not self._settings.worker.signers:
+            raise Refusal("this server knows no signer: start it with --signer KEYFILE.pub", 403)
 
     def _check_room(self) -> None:
         if len(self._pool.waiting) >= self._settings.queue:

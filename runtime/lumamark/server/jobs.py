@@ -19,6 +19,7 @@ from lumamark.pipeline.stamping import embed_bytes
 from lumamark.pipeline.verifying import verify_bytes
 from lumamark.pipeline.warming import warm
 from lumamark.rdh.sealing import Verdict, judge_seal
+from lumamark.server.listening import Listener
 from lumamark.server.previews import preview
 from lumamark.server.settings import WorkerSettings
 
@@ -45,6 +46,7 @@ class Jobs:
         if settings.open_store and any(key.kind != "fleet" for key in self.marker.keys):
             self._checker = settings.open_store().checker
         warm(self.marker, embedding=settings.embedding, seals=bool(settings.signers))
+        self._listener = Listener.if_served(settings)
 
     def verify(self, data: bytes, **options: Any) -> Report:
         anchors = self._settings.trust_anchors
@@ -91,6 +93,10 @@ class Jobs:
         )
         first = "line {line} {cause}".format(**problems[0]) if problems else None
         return {**asdict(tally), "problems": problems, "error": first}
+
+    def audio(self, data: bytes, private: bool) -> list[dict[str, object]]:
+        assert self._listener is not None
+        return self._listener.identify(data, private)
 
     def unseal(self, data: bytes) -> dict[str, Any]:
         """Answer as `lumamark unseal --json` does, for whichever known signer made the seal."""

@@ -139,6 +139,38 @@ class SealVerdict(_Strict):
     reason: str | None = None
 
 
+class AudioRecord(_Strict):
+    registered: str = Field(description="When the registry received the certificate, in UTC.")
+    fields: dict[str, str] = Field(description="Only the token gets more than `title` and `author`.")
+    path: str | None = Field(description="Of the file that was registered. Only the token gets it.")
+
+
+class AudioMatch(_Strict):
+    """What `lumamark audio verify --json` prints of a match."""
+
+    found: bool
+    signer: str | None
+    payload: str | None = Field(description="The mark in hex, unless it is a logo.")
+    text: str | None = Field(description="The mark, if it is printable UTF-8.")
+    logo: bool
+    score: float = Field(description="A match needs 11, and further checks. Decide on `found`.")
+    ber: float | None = Field(description="The share of the compared bits that are wrong.")
+    offset_s: float | None = Field(description="The original's time at the clip's start.")
+    start_s: float | None = Field(description="The stretch of the original that was compared.")
+    end_s: float | None
+    speed: float | None = Field(description="1.04 for a copy that plays 4% fast.")
+    semitones: float | None = Field(description="How much higher the copy sounds.")
+    reason: str | None = Field(description="Why nothing was found, with the check that failed.")
+    record: AudioRecord | None
+
+
+class AudioVerdict(AudioMatch):
+    """The best match, or the miss."""
+
+    path: str
+    matches: list[AudioMatch] = Field(description="Every match, best first.")
+
+
 class Preview(_Strict):
     jpeg: str = Field(description="In Base64: the page or frame of the first mark, at most 1600 pixels long.")
     width: int = Field(description="Of the picture itself, in whose pixels regions and outlines lie.")
@@ -198,6 +230,9 @@ PICTURE_BODY = {
         },
     }
 }
+_SOUND_FORM = {"type": "object", "properties": {"clip": _BINARY}, "required": ["clip"]}
+_SOUNDS = {"application/octet-stream": {"schema": _BINARY}, "multipart/form-data": {"schema": _SOUND_FORM}}
+SOUND_BODY = {"requestBody": {"required": True, "content": _SOUNDS}}
 LINES_BODY = {"requestBody": {"required": True, "content": {"application/jsonl": {"schema": _BINARY}}}}
 PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Problem, "description": "The request or its picture cannot be used."},

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from lumamark_calibration.bench.audio import attacks, speed
+from lumamark import SigningKey
+from lumamark_calibration.bench.audio import attacks, filler
 from lumamark_calibration.bench.audio.command import audio
 from lumamark_calibration.bench.audio.schemes import Chromaprint, Paper, to_pcm
 from tests.runtime.audio.sounds import RATE, babble, write
@@ -23,6 +24,10 @@ def test_the_attacks_are_as_strong_as_their_names():
     ) == pytest.approx(10, abs=0.1)
     assert attacks.speed(SOUND, 1.04).duration_s == pytest.approx(12 / 1.04, abs=0.01)
     assert attacks.tempo(SOUND, 0.96).duration_s == pytest.approx(12 / 0.96, abs=0.1)
+    tone = attacks.Sound(np.sin(2 * np.pi * 1000 * np.arange(2 * RATE) / RATE), RATE)
+    raised = attacks.pitch(tone, 1)
+    assert raised.duration_s == pytest.approx(2, abs=0.05)
+    assert np.abs(np.fft.rfft(raised.samples, RATE)).argmax() == pytest.approx(1059, abs=2)
     assert len(np.unique(attacks.eight_bit(SOUND).samples)) <= 256
     high = attacks.Sound(np.sin(2 * np.pi * 6500 * np.arange(RATE) / RATE), RATE)
     for name in ("low-pass 5 kHz", "resample to half"):
@@ -54,14 +59,18 @@ def test_the_command_fills_its_tables(tmp_path):
     for kind, seconds in (("speech", 8), ("music", 12)):
         (tmp_path / kind).mkdir()
         write(tmp_path / kind / "one.wav", babble(seconds, seed=seconds))
-    parts = [f"--part={part}" for part in ("unrelated", "attacks", "excerpts")]
+    parts = [f"--part={part}" for part in ("unrelated", "attacks", "excerpts", "catalogue")]
+    parts += ["--certificates=3", "--lookups=1"]
     output = CliRunner().invoke(audio, [str(tmp_path), *parts, "--excerpts=2"], catch_exceptions=False).output
     rows = {cells[1].strip(): cells[2:] for line in output.splitlines() if len(cells := line.split("|")) > 2}
-    assert rows["lumamark"][4].strip() == "0"
+    assert rows["lumamark"][5].strip() == "0"
     assert rows["first 2 s cut"][0].strip() == "2, 0.0%"
-    assert rows["10 s excerpt"][0].strip() == "2, 2"
+    assert "2 (0 + 2), 2" in next(line for line in output.splitlines() if "a semitone" in line)
+    assert [cell.strip() for cell in rows["all"][:3]] == ["9", "9", "0"]
     assert "paper as written" in rows
 
 
-def test_the_timed_lookup_finds_its_one_match():
-    assert "3 certificates in memory (1 found)" in speed.searching(SOUND, 3)
+def test_made_up_certificates_are_full_and_all_different():
+    made = list(filler.certificates(SOUND, 4, SigningKey.generate()))
+    assert len({one.cells.features.tobytes() for one in made}) == 4
+    assert all(one.duration_s == 180 and len(bytes(one)) > 23_000 for one in made)

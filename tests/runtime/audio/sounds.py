@@ -46,7 +46,9 @@ def write(path, samples, codec="pcm_s16le", rate=RATE, layout="mono", *, sound=T
         if video:
             track = container.add_stream("mpeg4", rate=1, width=32, height=32)
         if sound:
-            stream = container.add_stream(codec, rate=rate, layout=layout, options={"strict": "-2"})
+            # PyAV 19's LAME fails on stereo with a bit reservoir.
+            options = {"reservoir": "0"} if codec == "libmp3lame" else {"strict": "-2"}
+            stream = container.add_stream(codec, rate=rate, layout=layout, options=options)
             frame = av.AudioFrame.from_ndarray(samples.astype(np.float32)[None], format="flt", layout="mono")
             frame.sample_rate, frame.pts = RATE, 0
             container.mux(stream.encode(frame) + stream.encode(None))

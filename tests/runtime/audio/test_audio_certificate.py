@@ -10,6 +10,7 @@ from lumamark import audio
 from lumamark.audio.basis import shipped_basis
 from lumamark.audio.decoding import mono_blocks
 from lumamark.errors import FileError, ModelError
+from lumamark_calibration.bench.audio import attacks
 
 GOLDEN = Path(__file__).parent / "golden"
 SHIPPED = Path(audio.__file__).parent / "bases" / "default-1.lmbasis"
@@ -28,7 +29,7 @@ def test_version_1_certificates_still_verify(name, mark):
 
 
 def test_the_specification_alone_reads_the_mark():
-    """Follows docs/format-audio.md, using nothing of lumamark.audio but the file reader."""
+    """Follows docs/formats/audio.md, using nothing of lumamark.audio but the file reader."""
     data, basis = (GOLDEN / "bytes-1.lmcert").read_bytes(), SHIPPED.read_bytes()
     assert data[:7] == b"LMAC\x01\x00\x06"
     assert lumamark.PublicKey(data[7:39]).verifies(data[-64:], data[:-64])
@@ -92,3 +93,13 @@ def test_a_damaged_basis_is_refused(damage, tmp_path):
     (tmp_path / "basis").write_bytes(damage(SHIPPED.read_bytes()))
     with pytest.raises(ModelError, match="basis"):
         audio.Basis.load(tmp_path / "basis")
+
+
+@pytest.mark.parametrize(
+    ("attack", "setting"), [(attacks.speed, 1.11), (attacks.tempo, 0.89), (attacks.pitch, -1.8)]
+)
+def test_a_released_certificate_gains_the_wider_search(attack, setting):
+    samples = np.concatenate([block for _, block in mono_blocks(GOLDEN / "babble.flac")])
+    certificate = audio.Certificate.load(GOLDEN / "bytes-1.lmcert")
+    copy = attack(attacks.Sound(samples, 8000), setting)
+    assert audio.verify(*copy, certificate, certificate.signer).mark == b"golden"

@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from lumamark.audio import correlation, nmf, spectrum, stream
+from lumamark.audio import correlation, index, nmf, spectrum, stream
+from lumamark.audio.window import View
 
 
 @pytest.mark.parametrize("rate", [4000, 8000, 11_025, 16_000, 44_100, 44_101, 192_000])
@@ -72,23 +73,62 @@ def test_factorise_explains_data_of_low_rank():
     assert np.linalg.norm(fitted - data) < 0.03 * np.linalg.norm(data)
 
 
-@pytest.mark.parametrize(("lanes", "constant"), [(1, False), (14, False), (3, True)])
-def test_coarse_search(lanes, constant):
-    rng, span = np.random.default_rng(lanes), 41
-    frames = np.sort(rng.integers(0, 60, 900)).astype(np.int32)
-    features, signs = rng.integers(0, 64, 900).astype(np.uint8), rng.choice([-1, 1], 900).astype(np.int8)
-    table = rng.integers(-1, 2, (64, span, lanes)).astype(np.int8)
-    if constant:  # sums far past what a byte holds
-        table[:], signs[:] = 1, 1
-    expected, counts = np.zeros((60 + span, lanes)), np.zeros(60 + span)
-    for frame, feature, sign in zip(frames, features, signs, strict=True):
-        expected[frame : frame + span] += sign * table[feature]
-        counts[frame : frame + span] += 1
-    sums = np.zeros(expected.shape, np.int16)
-    correlation.correlate(frames, features, signs, table.reshape(64, -1), lanes, sums.reshape(-1))
-    assert np.array_equal(sums, expected)
-    scores = correlation.coarse_scores(sums, frames, span)
-    np.testing.assert_allclose(scores, expected.max(axis=1) / np.sqrt(np.maximum(counts, 32)), rtol=1e-4)
+@pytest.mark.parametrize(("frames", "first", "count"), [(90, -40, 170), (1500, 300, 1100), (60, 20, 1)])
+def test_coarse_search(frames, first, count):
+    rng, half = np.random.default_rng(frames), 48
+    frame_of, features = np.nonzero(rng.random((frames, 64)) < 0.06)
+    symbols = (2 * features + rng.integers(0, 2, len(features))).astype(np.uint8)
+    is_landmark = rng.random(len(symbols)) < 0.25
+    starts = np.searchsorted(frame_of, np.arange(frames + 1)).astype(np.int32)
+    peaks = rng.integers(0, 129, (2, 8, 16)).astype(np.uint8)
+    centres = half * ((2 * np.arange(8) + 1) / 8 - 1)[:, None]
+    times = (centres + rng.uniform(-6, 6, peaks.shape)).astype(np.float32)
+
+    earnings = np.zeros((129, frames + 400))
+    for frame, symbol, weight in zip(frame_of + 200, symbols, 1 + is_landmark, strict=True):
+        earnings[symbol, frame - 1 : frame + 2] += weight * np.array([1, 2, 1])
+        earnings[symbol ^ 1, frame - 1 : frame + 2] -= weight * np.array([1, 2, 1])
+    expected = []
+    for view, (step, speed) in itertools.product(range(2), enumerate(correlation.SPEEDS)):
+        of_group = correlation.SPEEDS[step // 7 * 7 + 3]
+        shifts = np.floor(times[view] * of_group + 0.5) + np.floor(centres * (speed - of_group) + 0.5)
+        columns = 200 + first + shifts.astype(int).reshape(-1, 1) + np.arange(count)
+        expected.append(earnings[peaks[view].reshape(-1, 1), columns].sum(axis=0))
+    sums, lanes = correlation.sweep(starts, symbols, is_landmark, peaks, times, half, first, count)
+    assert np.array_equal(sums, np.max(expected, axis=0))
+    assert np.array_equal(lanes, np.argmax(expected, axis=0))
+
+
+@pytest.mark.parametrize("scale", [1, 0])
+def test_a_windows_peaks(scale):
+    change = scale * np.random.default_rng(0).standard_normal((64, 300)).astype(np.float32)
+    size, means = np.abs(change), np.abs(change).mean(axis=0)
+    levels = np.convolve(np.pad(means, 62, "symmetric"), np.ones(125) / 125, "valid")
+    expected = [
+        (tick, 2 * k + (change[k, tick] > 0), size[k, tick] / levels[tick], size[k, tick] / means[tick])
+        for tick in range(2, 298)
+        for k in range(64)
+        if size[k, tick] == size[k, tick - 2 : tick + 3].max() > means[tick]
+    ]
+    np.testing.assert_allclose(np.transpose(View(change).peaks), np.reshape(expected, (-1, 4)), rtol=1e-4)
+
+
+def test_votes_gather_into_clusters():
+    rng = np.random.default_rng(0)
+    positions = np.concatenate([rng.integers(0, 10**7, 200), 5000 + rng.integers(0, 4, 30), [9000] * 3])
+    owners = np.concatenate([rng.integers(0, 12, 230), [3] * 3])  # the last three are of one moment
+    order = np.argsort(owners)
+    starts = np.searchsorted(owners[order], np.arange(13))
+    slots, weights = np.arange(12) // 2, rng.integers(5, 20, 12)
+    votes = index._votes(
+        starts, positions[order].astype(np.uint32), np.arange(12), 1024 << 16 | slots << 8 | weights
+    )
+    assert np.array_equal(votes, ((2 * positions + 1024) << 16 | slots[owners] << 8 | weights[owners])[order])
+    (total,), (frame,) = index._clusters(np.sort(votes))
+    voters = owners[200:230]
+    leading = sum(weights[voters[slots[voters] == slot]].max() for slot in set(slots[voters]))
+    assert total == leading + min((weights[voters].sum() - leading) // 8, leading // 2)
+    assert 10_000 <= frame <= 10_006
 
 
 @pytest.mark.parametrize(
@@ -111,6 +151,6 @@ def test_fine_search_and_votes(place, speed):
     assert np.array_equal(votes, sign * np.sign(change[feature, tick]))
     assert len(votes) == counts[first:stop].sum()
 
-    sign, feature, tick = cells_within(41 * speed * 0.99)
+    sign, feature, tick = cells_within(41 * speed)
     strengths = correlation.fine_strengths(starts, features, signs, change, place, np.array([speed]))
     assert strengths[0].tolist() == [(sign * change[feature, tick + shift]).sum() for shift in range(-3, 4)]

@@ -31,12 +31,55 @@ def test_an_attacked_copy_is_found(name, talk, signer):
 @pytest.mark.parametrize("seed", range(12))
 def test_any_excerpt_at_any_speed_is_placed(seed, talk, certificate, signer):
     rng = np.random.default_rng(seed)
-    length_s, speed = rng.uniform(3, 30), rng.uniform(0.96, 1.04) if seed % 2 else 1.0
+    length_s, speed = rng.uniform(3, 30), rng.uniform(0.88, 1.12) if seed % 2 else 1.0
     start_s = rng.uniform(0, 40 - length_s)
     clip = attacks.speed(attacks.Sound(talk, RATE).part(start_s, start_s + length_s), speed)
     match = audio.verify(clip.samples * 10 ** rng.uniform(-4, 4), RATE, certificate, signer.public_key)
     assert match.offset_s == pytest.approx(start_s, abs=0.03)
     assert match.speed == pytest.approx(speed, abs=0.006)
+
+
+@pytest.mark.parametrize(
+    ("semitones", "tempo"), [(1, 1), (-1, 1), (2, 0.88), (-2, 1.12), (0, 1.12), (0.5, 0.93)]
+)
+def test_pitch_and_tempo_are_found_apart(semitones, tempo, talk, certificate, signer):
+    clip = attacks.tempo(attacks.pitch(attacks.Sound(talk, RATE).part(13, 23), semitones), tempo)
+    match = audio.verify(*clip, certificate, signer.public_key)
+    assert match.offset_s == pytest.approx(13, abs=0.08)
+    assert match.speed == pytest.approx(tempo, abs=0.006)
+    assert match.semitones == pytest.approx(semitones, abs=0.15)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_far_microphone_in_a_live_room_is_found(seed, talk, certificate, signer):
+    clip = attacks.room(attacks.Sound(talk, RATE).part(5 * seed, 5 * seed + 10), np.random.default_rng(seed))
+    assert audio.verify(*clip, certificate, signer.public_key).offset_s == pytest.approx(5 * seed, abs=0.08)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tune_that_shares_half_its_notes_fails_the_peak_check(seed, signer):
+    tune, other = (melody(10, 2 * seed + turn).reshape(40, -1) for turn in (0, 1))
+    certificate = audio.register(tune.ravel(), RATE, b"x", signer)
+    other[::5], other[1::5] = tune[::5], tune[1::5]
+    match = audio.verify(other.ravel(), RATE, certificate, signer.public_key)
+    assert (match.found, match.mark, match.score > 11) == (False, None, True)
+    assert "above the threshold of 11, but the peak check failed" in match.reason
+
+
+def test_a_brief_overlap_fails_the_overlap_check(talk, signer):
+    certificate = audio.register(talk[: 10 * RATE], RATE, b"x", signer)
+    match = audio.verify(talk[round(7.5 * RATE) : 13 * RATE], RATE, certificate, signer.public_key)
+    assert (match.found, match.score > 11) == (False, True)
+    assert "the overlap check failed: the clip and the recording share 2.2" in match.reason
+
+
+def test_agreement_at_only_some_moments_fails_the_continuity_check(talk, signer):
+    certificate = audio.register(talk[: 5 * RATE], RATE, b"x", signer)
+    clip = talk[: 5 * RATE].copy()
+    clip[RATE : RATE * 9 // 4] = 0.9 * babble(1.25, seed=5)
+    match = audio.verify(clip, RATE, certificate, signer.public_key)
+    assert (match.found, match.score > 11) == (False, True)
+    assert "the continuity check failed" in match.reason
 
 
 def test_a_short_recording_is_found_inside_a_long_clip(talk, signer):

@@ -120,6 +120,7 @@ def test_openapi_describes_bodies_and_the_token(server):
     posts = {path: methods["post"] for path, methods in paths.items() if "post" in methods}
     assert "application/jsonl" in posts.pop("/v1/records")["requestBody"]["content"]
     assert "application/json" in posts.pop("/v1/matches/byBinding")["requestBody"]["content"]
+    assert "multipart/form-data" in posts.pop("/v1/audio")["requestBody"]["content"]
     assert set(posts) == {
         "/v1/matches/byContent",
         "/v1/verify",

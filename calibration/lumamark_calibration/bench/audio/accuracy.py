@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import statistics
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from lumamark.errors import InputError
-from lumamark_calibration.bench.audio.attacks import ATTACKS, Sound, noise, speed
-from lumamark_calibration.bench.audio.corpus import KINDS, Recording, joined
+from lumamark_calibration.bench.audio import corpus
+from lumamark_calibration.bench.audio.attacks import ATTACKS, EDITS, Sound
+from lumamark_calibration.bench.audio.corpus import KINDS, Recording
 from lumamark_calibration.bench.audio.schemes import Reading, Scheme
 from lumamark_calibration.bench.report import table
 
 _PIECE_S = 4
-_EXCERPT_S = 10
 _PLACED_S = 0.15  # more than one step of Chromaprint's offsets
 
 
@@ -41,25 +42,38 @@ def _noises() -> list[Recording]:
 
 
 def unrelated(schemes: Sequence[Scheme], recordings: list[Recording]) -> str:
-    """Try every piece on every other piece's record. Sets the thresholds of schemes that have none."""
-    clips = [piece for recording in recordings for piece in recording.pieces(_PIECE_S)] + _noises()
-    registered = _registered(schemes, clips)
+    """Try short pieces on each other, and long ones on whole files. Sets the thresholds of schemes that have none."""
+    short, long = (
+        [p for one in recordings for p in one.pieces(s)] + _noises() for s in (_PIECE_S, corpus.EXCERPT_S)
+    )
+    trials = {
+        f"{_PIECE_S} s, each other": (short, _registered(schemes, short)),
+        f"{corpus.EXCERPT_S} s, whole files": (long, _registered(schemes, recordings)),
+    }
     rows = []
     for column, scheme in enumerate(schemes):
-        readings: list[Reading] = []
-        for clip in clips:
-            others = [
-                records[column]
-                for piece, records in registered
-                if piece is not clip and not (clip.kind == "music" and piece.name == clip.name)
-            ]
-            readings += scheme.compare(clip.sound, others)
-        scores = [reading.score for reading in readings]
-        accepted = "0 by design" if scheme.threshold is None else sum(map(scheme.accepts, readings))
-        scheme.threshold = max(scores) if scheme.threshold is None else scheme.threshold
-        figures = (statistics.median(scores), max(scores), scheme.threshold)
-        rows.append([scheme.name, f"{len(scores):,}", *(f"{value:.1f}" for value in figures), accepted])
-    return table(["Scheme", "Unrelated pairs", "Median score", "Highest", "Threshold", "Accepted"], rows)
+        readings: dict[str, list[Reading]] = {name: [] for name in trials}
+        for name, (clips, registered) in trials.items():
+            for clip in clips:
+                # Two pieces of one talk are unrelated, but a tune repeats itself.
+                spares_own = clips is long or clip.kind == "music"
+                others = [
+                    records[column]
+                    for piece, records in registered
+                    if piece is not clip and not (spares_own and piece.name == clip.name)
+                ]
+                readings[name] += scheme.compare(clip.sound, others)
+        granted = scheme.threshold is None
+        if granted:
+            scheme.threshold = max(reading.score for some in readings.values() for reading in some)
+        for name, some in readings.items():
+            scores = [reading.score for reading in some]
+            figures = (f"{value:.1f}" for value in (statistics.median(scores), max(scores), scheme.threshold))
+            accepted = "0 by design" if granted else sum(map(scheme.accepts, some))
+            rows.append([scheme.name, name, f"{len(scores):,}", *figures, accepted])
+    return table(
+        ["Scheme", "Clips, against", "Pairs", "Median score", "Highest", "Threshold", "Accepted"], rows
+    )
 
 
 def attacked(schemes: Sequence[Scheme], recordings: list[Recording], piece_s: float) -> str:
@@ -84,30 +98,22 @@ def attacked(schemes: Sequence[Scheme], recordings: list[Recording], piece_s: fl
 
 def excerpts(schemes: Sequence[Scheme], recordings: list[Recording], count: int) -> str:
     """Verify excerpts from random places in each music track, and in all the speech joined into one."""
-    long = [one for one in recordings if one.kind == "music" and one.sound.duration_s > _EXCERPT_S]
-    talks = [one for one in recordings if one.kind == "speech"]
-    if sum(talk.sound.duration_s for talk in talks) > _EXCERPT_S:
-        long.append(Recording("all speech", "speech", joined(talks, 16_000)))
-    cases = _registered(schemes, long)
-    if not cases:
-        raise InputError(f"excerpts need a recording of more than {_EXCERPT_S} s")
+    long = corpus.long_recordings(recordings)
+    records = [[scheme.register(one.sound) for scheme in schemes] for one in long]
     rng = np.random.default_rng(0)
-    edits = {
-        "10 s excerpt": lambda sound: sound,
-        "and noise 10 dB": lambda sound: noise(sound, 10),
-        "and any speed within 4%": lambda sound: speed(sound, rng.uniform(0.96, 1.04)),
-    }
     rows = []
-    for name, edit in edits.items():
-        tally = np.zeros((len(schemes), 2), int)
-        for index in range(count):
-            recording, records = cases[index % len(cases)]
-            start_s = rng.uniform(0, recording.sound.duration_s - _EXCERPT_S)
-            clip = edit(recording.sound.part(start_s, start_s + _EXCERPT_S))
-            for scheme, record, counts in zip(schemes, records, tally, strict=True):
+    for name, edit in EDITS.items():
+        found: list[Counter[str]] = [Counter() for _ in schemes]
+        for index, start_s, excerpt in corpus.excerpts(long, count, rng):
+            clip = edit(excerpt, rng)
+            for scheme, record, tally in zip(schemes, records[index], found, strict=True):
                 (reading,) = scheme.compare(clip, [record])
-                placed = reading.offset_s is not None and abs(reading.offset_s - start_s) <= _PLACED_S
-                counts += np.array([True, placed]) & scheme.accepts(reading)
-        rows.append([name, *(f"{found}, {placed}" for found, placed in tally)])
-    header = ["Clip", *(scheme.name for scheme in schemes)]
-    return f"Found, and placed to within {_PLACED_S} s, of {count} excerpts\n\n{table(header, rows)}"
+                if scheme.accepts(reading):
+                    tally[long[index].kind] += 1
+                    tally["placed"] += (
+                        reading.offset_s is not None and abs(reading.offset_s - start_s) <= _PLACED_S
+                    )
+        cells = (f"{t['speech'] + t['music']} ({t['speech']} + {t['music']}), {t['placed']}" for t in found)
+        rows.append([name, *cells])
+    header = [f"{corpus.EXCERPT_S} s clip", *(scheme.name for scheme in schemes)]
+    return f"Found (speech + music), and placed to within {_PLACED_S} s, of {count} excerpts\n\n{table(header, rows)}"

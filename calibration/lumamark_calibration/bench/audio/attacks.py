@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import av
+import av.filter
 import numpy as np
 
 
@@ -82,6 +83,28 @@ def tempo(sound: Sound, factor: float) -> Sound:
     return filtered(sound, f"atempo={factor}")
 
 
+def pitch(sound: Sound, semitones: float) -> Sound:
+    """Shift the pitch, at the same tempo."""
+    factor = 2 ** (semitones / 12)
+    return tempo(speed(sound, factor), 1 / factor)
+
+
+def room(sound: Sound, rng: np.random.Generator) -> Sound:
+    """Record with a far microphone, which cuts below 300 Hz, in a live room with noise at 15 dB.
+
+    The response is decaying noise, with an RT60 of 0.8 s and 10 dB more energy than the direct sound.
+    """
+    length = round(0.8 * sound.rate)
+    response = rng.normal(size=length) * 10 ** (-3 * np.arange(length) / length)
+    response[: round(0.00375 * sound.rate)] = 0
+    response *= 10**0.5 / np.linalg.norm(response)
+    response[0] = 1
+    size = 1 << (len(sound.samples) + length).bit_length()
+    wet = np.fft.irfft(np.fft.rfft(sound.samples, size) * np.fft.rfft(response, size))[: len(sound.samples)]
+    heard = noise(filtered(Sound(wet, sound.rate), "highpass=f=300"), 15).samples
+    return Sound(heard / (2 * np.abs(heard).max()), sound.rate)
+
+
 def cut(sound: Sound, start_s: float = 0, end_s: float = 0) -> Sound:
     """Take seconds off the start and the end."""
     return sound.part(start_s, sound.duration_s - end_s)
@@ -97,4 +120,24 @@ ATTACKS: dict[str, Callable[[Sound], Sound]] = {
     **{f"last {seconds} s cut": partial(cut, end_s=seconds) for seconds in (0.5, 1, 2)},
     **{f"speed {change:+g}%": partial(speed, factor=1 + change / 100) for change in (-4, -1.5, 2.5, 4)},
     **{f"tempo {change:+g}%": partial(tempo, factor=1 + change / 100) for change in (-4, 4)},
+}
+
+
+def _either_way(rng: np.random.Generator, size: float) -> float:
+    return size * float(rng.choice((-1, 1)))
+
+
+# For excerpts. Each draws its own setting.
+EDITS: dict[str, Callable[[Sound, np.random.Generator], Sound]] = {
+    "unchanged": lambda sound, rng: sound,
+    "noise 10 dB": lambda sound, rng: noise(sound, 10),
+    "any speed within 10%": lambda sound, rng: speed(sound, rng.uniform(0.9, 1.1)),
+    "any tempo within 10%": lambda sound, rng: tempo(sound, rng.uniform(0.9, 1.1)),
+    "speed 12% off": lambda sound, rng: speed(sound, 1 + _either_way(rng, 0.12)),
+    "a semitone": lambda sound, rng: pitch(sound, _either_way(rng, 1)),
+    "two semitones, and tempo 12% off": lambda sound, rng: tempo(
+        pitch(sound, _either_way(rng, 2)), 1 + _either_way(rng, 0.12)
+    ),
+    "room": room,
+    "room, and any speed within 10%": lambda sound, rng: room(speed(sound, rng.uniform(0.9, 1.1)), rng),
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import numpy as np
 
 from lumamark.audio.basis import shipped_card
 from lumamark.audio.decoding import mono_blocks
+from lumamark.errors import InputError
 from lumamark_calibration.bench.audio.attacks import Sound, filtered
 
 KINDS = ("speech", "music")
+EXCERPT_S = 10
 
 
 @dataclass(frozen=True)
@@ -42,3 +45,26 @@ def load(data: Path, fitted: bool) -> list[Recording]:
 def joined(recordings: list[Recording], rate: int) -> Sound:
     """Play recordings one after another."""
     return Sound(np.concatenate([filtered(one.sound, rate=rate).samples for one in recordings]), rate)
+
+
+def long_recordings(recordings: list[Recording]) -> list[Recording]:
+    """Return each music track, and all the speech joined into one, if longer than an excerpt."""
+    long = [one for one in recordings if one.kind == "music"]
+    if talks := [one for one in recordings if one.kind == "speech"]:
+        long.append(Recording("all speech", "speech", joined(talks, 16_000)))
+    long = [one for one in long if one.sound.duration_s > EXCERPT_S]
+    if not long:
+        raise InputError(f"excerpts need a recording of more than {EXCERPT_S} s")
+    return long
+
+
+def excerpts(
+    long: list[Recording], count: int, rng: np.random.Generator
+) -> Iterator[tuple[int, float, Sound]]:
+    """Yield excerpts from random places, of each kind by turns, each with its recording's index and its start."""
+    groups = [group for kind in KINDS if (group := [i for i, one in enumerate(long) if one.kind == kind])]
+    for number in range(count):
+        turn, group = number // len(groups), groups[number % len(groups)]
+        index = group[turn % len(group)]
+        start_s = rng.uniform(0, long[index].sound.duration_s - EXCERPT_S)
+        yield index, start_s, long[index].sound.part(start_s, start_s + EXCERPT_S)

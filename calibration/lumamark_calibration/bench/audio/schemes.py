@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from lumamark.audio import Certificate, nmf, register
-from lumamark.audio.alignment import THRESHOLD
+from lumamark.audio.evidence import THRESHOLD
 from lumamark.audio.matching import match_chunks
 from lumamark.audio.stream import from_samples
 from lumamark.signing import SigningKey
