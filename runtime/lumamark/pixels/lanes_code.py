@@ -102,7 +102,7 @@ def _converted(context: Any, builder: Any, values: Any, lanes: Lanes, dtype: Any
 )
 def _load(context: Any, builder: Any, call: Any, values: Any) -> Any:
     return builder.load(
-        _pointer(context, builder, call.args[0], *values[:2], call.return_type.count), align=1
+        _pointer(context, builder, call.args[0], values[0], values[1], call.return_type.count), align=1
     )
 
 
@@ -110,7 +110,7 @@ def _load(context: Any, builder: Any, call: Any, values: Any) -> Any:
 def _store(context: Any, builder: Any, call: Any, values: Any) -> Any:
     array, _, lanes = call.args
     narrowed = _converted(context, builder, values[2], lanes, array.dtype)
-    builder.store(narrowed, _pointer(context, builder, array, *values[:2], lanes.count), align=1)
+    builder.store(narrowed, _pointer(context, builder, array, values[0], values[1], lanes.count), align=1)
     return context.get_dummy_value()
 
 
