@@ -43,3 +43,16 @@ def test_synthesis_is_the_inverse_fft(seed):
     radii = np.hypot(np.fft.fftfreq(128, 1 / 128)[:, None], np.arange(65)).astype(int)
     filters = np.ascontiguousarray(rng.uniform(0, 200, (3, 91))[:, radii], np.float32)
     np.testing.assert_allclose(synthesise(spectrum, filters), np.fft.irfft2(spectrum * filters), atol=1e-5)
+
+
+def test_what_white_swallows_of_the_coarse_layer_is_made_up():
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], 1024)
+    grid = np.minimum(data.camera() * np.float32(1.4), 255)
+    wanted = coefficients(slow_coarse_residual(grid, signs))[0, LAYOUT.v, LAYOUT.u]
+
+    def shortfall(residual):
+        return np.std(coefficients((grid + residual).clip(0, 255) - grid)[0, LAYOUT.v, LAYOUT.u] - wanted)
+
+    assert shortfall(coarse_residual(LAYOUT, grid, signs, 1.0)) < 0.7 * shortfall(
+        slow_coarse_residual(grid, signs)
+    )

@@ -18,7 +18,7 @@ MEAN_SQUARE = 0.084  # of the layer at unit strength, in grey levels squared
 
 _BEST_PULL = 0.6  # the share of the way to the quantiser's point that makes the most of the distortion
 _CLIPPED_SHARE = 0.1
-_MID_GREY = np.float32(127.5)
+_MID_GREY = 127.5
 _LEAST_SPANS = 112  # between knots, from top to bottom
 _KNOT_SAMPLES = (
     86_000  # a narrower grid has less to average errors over, and gets more knots for the same time
@@ -36,12 +36,12 @@ def coarse_residual(
     firsts, shares, down = _spline(*grid.shape)
     across = cosines(grid.shape[1])
     scale = grid.size * box_response(grid.shape)[layout.v, layout.u]
-    clips = np.mean(np.abs(grid[::4, ::4] + residual[::4, ::4] - _MID_GREY) > 127) > _CLIPPED_SHARE
 
-    def measure() -> np.ndarray:
+    def measure(reach: float) -> tuple[np.ndarray, float]:
+        """Return the coefficients once luma is clipped so far from mid-grey, and the share of pure black and white."""
         knots = np.zeros((down.shape[1], grid.shape[1]), np.float32)
-        _gather(grid, residual, (0.0, 255.0) if clips else (-math.inf, math.inf), firsts, shares, knots)
-        return (down @ knots @ across.T)[layout.v, layout.u] / scale
+        pure = _gather(grid, residual, reach, firsts, shares, knots)
+        return (down @ knots @ across.T)[layout.v, layout.u] / scale, pure / grid.size
 
     def draw(values: np.ndarray) -> None:
         table = np.zeros((OUTER_INDEX + 1,) * 2, np.float32)
@@ -51,13 +51,15 @@ def coarse_residual(
     distortion = strength * math.sqrt(12 * MEAN_SQUARE / len(layout.offsets))
     step = STEPS[np.abs(np.log(STEPS * _BEST_PULL / distortion)).argmin()]
     targets = layout.offsets + np.append((signs < 0) / 2, layout.aspect_rates * log_aspect(grid))
-    present = measure()
+    present, pure_share = measure(math.inf)
+    if clips := pure_share > _CLIPPED_SHARE:
+        present = measure(_MID_GREY)[0]
     turns = targets - present / step
     change = min(distortion, step) * (turns - np.rint(turns))
     draw(change)
     # Pure white and black swallow half of any change, so there the shortfall is measured and made up.
     for _ in range(2 if clips else 0):
-        draw(1.3 * (present + change - measure()))
+        draw(1.3 * (present + change - measure(_MID_GREY)[0]))
     return residual
 
 
@@ -78,21 +80,26 @@ def _spline(height: int, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray
 def _gather(
     grid: np.ndarray,
     residual: np.ndarray,
-    limits: tuple[float, float],
+    reach: float,
     firsts: np.ndarray,
     shares: np.ndarray,
     knots: np.ndarray,
-) -> None:
-    low, high = np.float32(limits[0]), np.float32(limits[1])
+) -> int:
+    limit, pure = np.float32(reach), 0
     for y in range(len(grid)):
         at, a, b, c, d = firsts[y], shares[y, 0], shares[y, 1], shares[y, 2], shares[y, 3]
         one, two, three, four = knots[at], knots[at + 1], knots[at + 2], knots[at + 3]
+        in_row = np.int32(0)
         for x in range(grid.shape[1]):
-            level = min(max(grid[y, x] + residual[y, x], low), high) - _MID_GREY  # so that sums round less
+            level = grid[y, x] + residual[y, x] - np.float32(_MID_GREY)  # centred, so that sums round less
+            in_row = np.int32(in_row + (abs(level) > np.float32(127)))
+            level = min(max(level, -limit), limit)
             one[x] += a * level
             two[x] += b * level
             three[x] += c * level
             four[x] += d * level
+        pure += int(in_row)
+    return pure
 
 
 @fast_kernel
