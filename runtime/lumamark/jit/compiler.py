@@ -6,12 +6,14 @@ does both again inside each caller. Here it only types, lowers and links them, a
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numba
 from llvmlite import binding as llvm
-from numba.core import codegen, config
+from numba.core import codegen, config, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.environment import lookup_environment
 from numba.core.llvm_bindings import create_pass_builder
@@ -49,6 +51,32 @@ class _Codegen(codegen.JITCPUCodegen):
         """Left to the loader."""
 
 
+@contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    """Only under Numba's compiler lock, so that no other compilation sees it."""
+    usual = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, usual)
+
+
+@cache
+def _remembering(resolve: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba types each `+` and `[]` by trying dozens of rules, and again in each round and when it lowers them."""
+    known: dict[object, Any] = {}
+
+    def remembered(function: Any, context: Any, arguments: Any, named: Any) -> Any:
+        if named or getattr(function.typing_key, "__module__", None) != "_operator":
+            return resolve(function, context, arguments, named)
+        if (key := (function, *arguments)) not in known:
+            known[key] = resolve(function, context, arguments, named)
+        return known[key]
+
+    return remembered
+
+
 def callee(function: Callable[..., Any], fastmath: set[str] | bool) -> Any:
     """Return a kernel as other kernels call it, with no wrapper for Python."""
     return numba.njit(function, fastmath=fastmath, no_cpython_wrapper=True, **_OPTIONS)
@@ -64,11 +92,13 @@ class Lowered:
         context, signature = dispatcher.targetctx, tuple(map(numba.typeof, arguments))
         with global_compiler_lock:
             context.refresh()  # this makes Numba's runtime in the usual way, as the host program shares it
-            usual, context._internal_codegen = context._internal_codegen, _Codegen(context._internal_codegen)
-            try:
+            with (
+                _replaced(context, "_internal_codegen", _Codegen(context._internal_codegen)),
+                _replaced(
+                    types.BaseFunction, "get_call_type", _remembering(types.BaseFunction.get_call_type)
+                ),
+            ):
                 dispatcher.compile(signature)
-            finally:
-                context._internal_codegen = usual
         self._result = dispatcher.overloads[signature]
 
     def object_file(self, family: Family, entry: str) -> ObjectFile:

@@ -35,7 +35,15 @@ def decode(soft_bits: np.ndarray, count: int, list_size: int) -> np.ndarray:
 
     `soft_bits` is positive for a 0, in proportion to its certainty, on any scale.
     """
-    words, penalties = _list_decode(np.ascontiguousarray(soft_bits, np.float32), _schedule(count), list_size)
+    # Stage s of the tree lies at [2^s, 2^(s+1)) of a row. Paths share rows, so a fork copies only row numbers.
+    soft, hard = (np.empty((list_size, 2 * CODE_BITS), dtype) for dtype in (np.float32, np.uint8))
+    soft[0, CODE_BITS:] = soft_bits
+    rows = np.zeros((2, list_size, 2, _STAGES + 1), np.int64)  # per path: its row in `soft` and in `hard`
+    penalties, forks = np.zeros(list_size, np.float32), np.empty(2 * list_size, np.float32)
+    paths = _list_decode(
+        soft, hard, _schedule(count), *rows, penalties, forks, np.empty(2 * list_size, np.int64)
+    )
+    words, penalties = hard[:paths, CODE_BITS:].copy(), penalties[:paths]
     _transform(words)  # the transform is its own inverse
     return words[np.argsort(penalties, kind="stable")][:, message_positions(count)]
 
@@ -83,21 +91,17 @@ def _descend(parent: np.ndarray, left_bits: np.ndarray, is_right: bool, child: n
 
 @fast_kernel
 def _list_decode(
-    soft_bits: np.ndarray, schedule: np.ndarray, list_size: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Successive-cancellation list decoding. Returns the surviving code words and their penalties."""
-    # Stage s of the tree lies at [2^s, 2^(s+1)) of a row. Paths share rows, so a fork copies only row numbers.
-    soft = np.empty((list_size, 2 * CODE_BITS), np.float32)
-    hard = np.empty((list_size, 2 * CODE_BITS), np.uint8)
-    rows = np.zeros((list_size, 2, _STAGES + 1), np.int64)  # per path: its row in `soft` and in `hard`
-    old_rows = np.zeros_like(rows)
-    penalties = np.zeros(list_size, np.float32)
-    forks = np.empty(2 * list_size, np.float32)
-    bits = np.zeros(list_size, np.uint8)
-    for i in range(CODE_BITS):
-        soft[0, CODE_BITS + i] = soft_bits[i]
+    soft: np.ndarray,
+    hard: np.ndarray,
+    schedule: np.ndarray,
+    rows: np.ndarray,
+    old_rows: np.ndarray,
+    penalties: np.ndarray,
+    forks: np.ndarray,
+    ranked: np.ndarray,
+) -> int:
+    """Successive-cancellation list decoding. Returns how many paths survive, with their code words in `hard`."""
     paths = 1
-
     for run in range(len(schedule)):
         start, stage, has_bit = schedule[run, 0], schedule[run, 1], schedule[run, 2]
         top = stage
@@ -114,15 +118,15 @@ def _list_decode(
                 if_zero += max(-value, np.float32(0))
                 if_one += max(value, np.float32(0))
             forks[2 * path], forks[2 * path + 1] = if_zero, if_one
-            penalties[path], bits[path] = if_zero, 0
+            penalties[path], ranked[path] = if_zero, 0
 
         if has_bit:
-            ranked = _smallest_first(forks[: 2 * paths])
-            paths = min(2 * paths, list_size)
+            _smallest_first(forks, 2 * paths, ranked)
+            paths = 2 * paths if 2 * paths < len(soft) else len(soft)
             rows, old_rows = old_rows, rows
             for path in range(paths):
                 fork = ranked[path]
-                penalties[path], bits[path] = forks[fork], fork & 1
+                penalties[path] = forks[fork]
                 for kind in range(2):
                     for s in range(_STAGES + 1):
                         rows[path, kind, s] = old_rows[fork >> 1, kind, s]
@@ -133,24 +137,22 @@ def _list_decode(
             top += 1
         for path in range(paths):
             node = hard[path, 1 << top : 2 << top]
-            node[len(node) - (1 << stage) :] = bits[path]
+            node[len(node) - (1 << stage) :] = ranked[path] & 1
             for s in range(stage, top):
                 left_bits = hard[rows[path, 1, s], 1 << s : 2 << s]
                 left, right = node[len(node) - (2 << s) :], node[len(node) - (1 << s) :]
                 for i in range(1 << s):
                     left[i] = left_bits[i] ^ right[i]
             rows[path, 1, top] = path
-    return hard[:paths, CODE_BITS:].copy(), penalties[:paths]
+    return paths
 
 
 @fast_kernel
-def _smallest_first(values: np.ndarray) -> np.ndarray:
+def _smallest_first(values: np.ndarray, count: int, order: np.ndarray) -> None:
     """An insertion sort: forks arrive nearly in order, and it compiles far faster than `np.argsort`."""
-    order = np.empty(len(values), np.int64)
-    for new in range(len(values)):
+    for new in range(count):
         place = new
         while place and values[order[place - 1]] > values[new]:
             order[place] = order[place - 1]
             place -= 1
         order[place] = new
-    return order
