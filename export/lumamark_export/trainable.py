@@ -42,6 +42,10 @@ class Trainable(torch.nn.Module, ABC):
     )
     half_precision: ClassVar[bool] = False  # whether the ONNX files store large weights as float16
 
+    def optimiser(self) -> torch.optim.Optimizer:
+        """Return an optimiser of all weights. The loop sets its learning rate."""
+        return torch.optim.Adam(self.parameters(), betas=(0.9, 0.99))
+
     @abstractmethod
     def loss(
         self, photos: Sequence[np.ndarray], rng: np.random.Generator, progress: float

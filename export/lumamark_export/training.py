@@ -86,7 +86,7 @@ def train(
             f"{path} holds another run ({run.settings.command()}); repeat its options or rename it"
         )
     model = run.model.to(device).train()
-    optimiser = torch.optim.Adam(model.parameters(), betas=(0.9, 0.99))
+    optimiser = model.optimiser()
     if run.optimiser_state:
         optimiser.load_state_dict(run.optimiser_state)
 

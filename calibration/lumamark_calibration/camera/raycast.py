@@ -14,9 +14,28 @@ from lumamark_calibration import attacks
 from lumamark_calibration.camera.shots import FOCAL_PIXELS, FRAMES_PER_S, HEIGHT, WIDTH, Frame, Shot
 
 _PAPER = (0.03, 0.88)  # of linear light, from ink to white
-_ELECTRONS = 2500  # in a white pixel
 _MIDDLE = np.array([WIDTH - 1, HEIGHT - 1]) / 2
 _LINEAR = ((np.arange(256) / 255) ** 2.2).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Webcam:
+    """A lens, a sensor and its processor. Training varies them."""
+
+    blur_pixels: float = 0.8
+    electrons: float = 2500  # in a white pixel
+    denoising_levels: float = 8  # differences that the bilateral filter smooths away
+    sharpening: float = 0.5
+    quality: int = 80  # JPEG's
+
+    def develop(self, light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Turn HxW linear light, from 0 to 1, into a uint8 frame."""
+        light = np.maximum(attacks.blur(light, self.blur_pixels), 0)
+        light += np.sqrt((light + 0.004) / self.electrons) * rng.standard_normal(light.shape, np.float32)
+        grey = attacks.to_uint8(255 * cv2.pow(light.clip(0, 1), 1 / 2.2))
+        grey = cv2.bilateralFilter(grey, 5, self.denoising_levels, 2)
+        sharp = cv2.addWeighted(grey, 1 + self.sharpening, attacks.blur(grey, 1.2), -self.sharpening, 0)
+        return attacks.jpeg(sharp, self.quality)
 
 
 @dataclass(frozen=True)
@@ -66,19 +85,24 @@ def film(picture: np.ndarray, room: np.ndarray, shot: Shot, rng: np.random.Gener
             cv2.remap(layer, places, None, cv2.INTER_LINEAR) for layer in (paper, np.ones_like(paper))
         )
         if shot.shake_pixels:
-            smear = _smear(shot.shake_pixels, rng.uniform(0, np.pi))
-            seen, cover = (cv2.filter2D(layer, -1, smear) for layer in (seen, cover))
+            kernel = smear(shot.shake_pixels, rng.uniform(0, np.pi))
+            seen, cover = (cv2.filter2D(layer, -1, kernel) for layer in (seen, cover))
         if shot.border == "bezel":
             seen *= 1 + 0.04 * np.cos(places[..., 0] * np.float32(4.9)) * np.cos(
                 places[..., 1] * np.float32(4.9)
             )
-        yield Frame(_develop((seen + (1 - cover) * backdrop) * light, rng), sheet.locate)
+        yield Frame(Webcam().develop((seen + (1 - cover) * backdrop) * light, rng), sheet.locate)
+
+
+def on_paper(picture: np.ndarray) -> np.ndarray:
+    """Return the share of light that a print of a uint8 picture reflects."""
+    return _PAPER[0] + (_PAPER[1] - _PAPER[0]) * _LINEAR[picture]
 
 
 def _printed(picture: np.ndarray, shot: Shot, rng: np.random.Generator) -> tuple[np.ndarray, int]:
     """Return the sheet in linear light, and the width of the margin around its picture."""
     height, width = picture.shape
-    paper = _PAPER[0] + (_PAPER[1] - _PAPER[0]) * _LINEAR[picture]
+    paper = on_paper(picture)
     if shot.glare:
         y, x = np.ogrid[:height, :width]
         spot = rng.uniform(0.2, 0.8, 2) * (width, height)
@@ -108,17 +132,9 @@ def _wall(room: np.ndarray, shot: Shot, rng: np.random.Generator) -> np.ndarray:
     return attacks.to_uint8(wall)
 
 
-def _smear(length: float, angle: float) -> np.ndarray:
+def smear(length: float, angle: float) -> np.ndarray:
     """Return the kernel of a straight motion."""
     steps = np.linspace(-length / 2, length / 2, 32)[:, None]
     taps = np.arange(-math.ceil(length / 2), math.ceil(length / 2) + 1)
     along_x, along_y = (np.maximum(1 - np.abs(taps - steps * f(angle)), 0) for f in (np.cos, np.sin))
     return along_y.T @ along_x / len(steps)
-
-
-def _develop(light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The lens's blur, shot noise, gamma, a bilateral denoiser, sharpening and JPEG 80."""
-    light = np.maximum(attacks.blur(light, 0.8), 0)
-    light += np.sqrt((light + 0.004) / _ELECTRONS) * rng.standard_normal(light.shape, np.float32)
-    grey = cv2.bilateralFilter(attacks.to_uint8(255 * cv2.pow(light.clip(0, 1), 1 / 2.2)), 5, 8, 2)
-    return attacks.jpeg(cv2.addWeighted(grey, 1.5, attacks.blur(grey, 1.2), -0.5, 0), 80)

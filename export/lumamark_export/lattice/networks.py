@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 LAYERS = 3  # differently coloured versions of the tile, each with a gain map of its own
-MEAN_SQUARE_LIMIT = 1.8  # grey levels squared: 45 dB, once the coarse layer and dither are added
+MEAN_SQUARE_LIMIT = 1.95  # grey levels squared: 45 dB, once the coarse layer and dither are added
 
 _ENERGY_FLOOR = 0.05
 _LOG_SCALE = 4.0
@@ -46,7 +46,12 @@ class Analysis(nn.Module):
         filters = self.start + _FILTER_STEP * self.change
         filters = filters - filters.mean((2, 3), keepdim=True)
         padded = F.pad(luma, (self.margin,) * 4, mode="replicate")
-        coefficients = F.conv2d(padded, filters, stride=4)  # [N, filters, H/4, W/4]
+        if self.training:  # the same sums, in a form whose gradient is several times quicker on a CPU
+            cells = F.pixel_unshuffle(F.pad(padded, (0, 4 - 2 * self.margin) * 2), 4)
+            kernels = F.pixel_unshuffle(F.pad(filters, (0, 4 - 2 * self.margin) * 2), 4)
+            coefficients = F.conv2d(cells.contiguous(memory_format=torch.channels_last), kernels)
+        else:
+            coefficients = F.conv2d(padded, filters, stride=4)  # [N, filters, H/4, W/4]
         floor = torch.full_like(self.grouping[:, 0, 0, 0], _ENERGY_FLOOR)
         energies = F.conv2d(coefficients * coefficients, self.grouping.exp(), floor)
         return coefficients, energies.log()
@@ -68,39 +73,41 @@ class GainNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.fine = Analysis(6, 16, 8)
+        self.fine = Analysis(6, 16, 4)
         self.coarse = Analysis(6, 16, 8)
-        self.coarse_in = _Conv(16, 16, 3, 1 / _LOG_SCALE)
-        self.conditions = _Conv(2, 16)
+        self.coarse_in = _Conv(12, 16, 3, 1 / _LOG_SCALE)
+        self.conditions = _Conv(3, 16)
         self.coarse_mix = _Conv(16, 16, 3)
-        self.fine_in = _Conv(8, 16, 3, 1 / _LOG_SCALE)
+        self.fine_in = _Conv(4, 16, 3, 1 / _LOG_SCALE)
         self.fine_mix = _Conv(16, 16)
         self.gain_head = _Conv(16, LAYERS, scale=2.0)
+        nn.init.constant_(self.gain_head.get_parameter("bias"), -2.0)
         self.cost_fine = _Conv(16, 16)
         self.cost_mix = _Conv(16, 16, 3)
         self.cost_head = _Conv(16, 2 * LAYERS, scale=2.0)
 
-    def unscaled(self, luma: Tensor, zoom: Tensor) -> tuple[Tensor, Tensor]:
-        """Return gains [N, LAYERS, H/4, W/4] and their predicted share of the visibility budget, [N].
+    def unscaled(self, luma: Tensor, zoom: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return gains [N, LAYERS, H/4, W/4], their mean squares at H/16, and their predicted visibility, [N].
 
         `zoom` [N, 1, 1, 1] is the picture's size over the working grid's.
         """
         _, fine = self.fine(luma)
         quarter = F.avg_pool2d(luma, 4)
         _, coarse = self.coarse(quarter)
-        brightness = F.avg_pool2d(quarter, 4) / 128 - 1  # [N, 1, H/16, W/16]
-        conditions = torch.cat([brightness, 0 * brightness + 2 * zoom.log() - 1], 1)
+        levels = F.avg_pool2d(quarter, 4) - 127.5  # [N, 1, H/16, W/16]
+        clipped = (levels.abs() - 126.5).relu()
+        conditions = torch.cat([levels / 128, clipped, 0 * levels + 2 * zoom.log() - 1], 1)
         context = self.coarse_in(torch.cat([coarse, F.avg_pool2d(fine, 4)], 1)) + self.conditions(conditions)
         context = self.coarse_mix(context.relu())
-        hidden = self.fine_mix((self.fine_in(fine) + _double(context, 4.0)).relu()).relu()
-        gains = 6 * torch.sigmoid(self.gain_head(hidden) - 2)
+        hidden = self.fine_mix((_double(context, 4.0) + self.fine_in(fine)).relu()).relu()
+        gains = 6 * torch.sigmoid(self.gain_head(hidden))
 
         features = self.cost_mix((self.cost_fine(F.avg_pool2d(hidden, 4)) + context).relu()).relu()
         prices = (self.cost_head(features) - 1).exp()
-        power = F.avg_pool2d(gains.detach() * gains.detach(), 4)
-        spread = (prices[:, :LAYERS] * power).sum(1)
-        peaked = (prices[:, LAYERS:] * power).sum(1).square().square()
-        return gains, spread.mean((1, 2)) + peaked.mean((1, 2)).sqrt().sqrt()
+        power = F.avg_pool2d(gains * gains, 4)
+        spread = (prices[:, :LAYERS] * power.detach()).sum(1)
+        peaked = (prices[:, LAYERS:] * power.detach()).sum(1).square().square()
+        return gains, power, spread.mean((1, 2)) + peaked.mean((1, 2)).sqrt().sqrt()
 
 
 def budget_factor(visibility: Tensor, mean_square: Tensor) -> Tensor:

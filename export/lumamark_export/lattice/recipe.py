@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from pytorch_optimizer import SOAP
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -20,7 +21,10 @@ from lumamark_export.lattice.samples import SIDE
 from lumamark_export.lattice.visibility import enlarging_response, masking, visibility
 from lumamark_export.trainable import Graph, Trainable
 
-_BATCH = 5
+_PICTURES, _PATCHES = 3, 2  # a picture's patches share one budget, so that each gets what it can best use
+_BATCH = _PICTURES * _PATCHES
+_CROPPED_AREA = 0.3  # a smaller crop may hold either patch alone
+_TILTED_SHARE = 0.15
 _KNOTS = 12
 _LAYER_RADII = (8.0, 17.0, 34.0)  # where each layer's spectrum starts out, in cycles a tile
 _RESPONSE_BANDS = (0, 9, 15, 23, 33, 64)
@@ -55,20 +59,27 @@ class Gains(nn.Module):
         shares = self.radii / self.radii.sum() * enlarging_response(self.radii / TILE)
         return amplitudes[:, None] * amplitudes * shares
 
-    def mean_square(self, gains: Tensor) -> Tensor:
+    def mean_square(self, power: Tensor) -> Tensor:
+        """Return a bound on the tile's mean square, [N], from the local mean squares of its gains."""
+        gains = (power + 1e-8).sqrt()
         mixed = F.conv2d(gains, self.spectra().sum(2)[..., None, None])
         return LAYERS * (mixed * gains).mean((1, 2, 3))
 
     def forward(self, luma: Tensor, zoom: Tensor) -> Tensor:
-        gains, predicted = self.network.unscaled(luma, zoom)
-        return gains * budget_factor(predicted, self.mean_square(gains))[:, None, None, None]
+        gains, power, predicted = self.network.unscaled(luma, zoom)
+        return gains * budget_factor(predicted, self.mean_square(power))[:, None, None, None]
+
+
+def _by_picture(values: Tensor) -> Tensor:
+    """Give each patch the mean of its picture's, [_BATCH]."""
+    return values.reshape(_PICTURES, _PATCHES).mean(1).repeat_interleave(_PATCHES)
 
 
 class Lattice(Trainable):
-    """Spends a fixed visibility on each patch, and maximises the filter's signal-to-noise ratio after damage."""
+    """Spends a fixed visibility on each picture, and maximises the filter's signal-to-noise ratio after damage."""
 
-    default_steps = 9_000
-    learning_rate = 4e-3
+    default_steps = 24_000
+    learning_rate = 2.5e-3
     radius: Tensor
 
     def __init__(self) -> None:
@@ -78,18 +89,22 @@ class Lattice(Trainable):
         radius = TILE * torch.hypot(torch.fft.fftfreq(SIDE)[:, None], torch.fft.rfftfreq(SIDE))
         self.register_buffer("radius", radius, persistent=False)
 
+    def optimiser(self) -> torch.optim.Optimizer:
+        """SOAP (Vyas et al., arXiv 2409.11321) gets as far as Adam does in a third of the steps."""
+        return SOAP(self.parameters(), betas=(0.95, 0.99), weight_decay=0, precondition_frequency=20)
+
     def loss(
         self, photos: Sequence[np.ndarray], rng: np.random.Generator, progress: float
     ) -> tuple[Tensor, dict[str, float]]:
-        batch = [samples.draw(photos, rng) for _ in range(_BATCH)]
+        batch = [sample for _ in range(_PICTURES) for sample in samples.draw(photos, _PATCHES, rng)]
         zoom = self._stack([sample.zoom for sample in batch])
-        gains, predicted = self.gains.network.unscaled(
+        gains, power, predicted = self.gains.network.unscaled(
             self._stack([sample.host for sample in batch])[:, None], zoom[:, None, None, None]
         )
         costs = self._stack([masking(sample.host, sample.zoom) for sample in batch])
         seen = visibility(gains, self.gains.spectra(), self.gains.radii / TILE, costs, zoom)
-        mean_square = self.gains.mean_square(gains)
-        factor = budget_factor(seen, mean_square)
+        mean_square = self.gains.mean_square(power)
+        factor = budget_factor(_by_picture(seen), _by_picture(mean_square))
 
         ring = (self.radius >= INNER_RADIUS) & (self.radius <= OUTER_RADIUS)
         phases = torch.fft.rfft2(torch.randn(_BATCH, 1, SIDE, SIDE, device=self.device)).sgn()
@@ -97,7 +112,10 @@ class Lattice(Trainable):
         spectrum = phases * ring * SIDE / math.sqrt(ring_share)
         index = (self.radius.round() - INNER_RADIUS).clamp(0, OUTER_RADIUS - INNER_RADIUS).long()
         layers = torch.fft.irfft2(spectrum * self.gains.amplitudes()[:, index])  # [N, LAYERS, SIDE, SIDE]
-        maps = F.interpolate(gains * factor[:, None, None, None], scale_factor=4, mode="bilinear")
+        # Other weights and video streams colour the tile differently, and the filter must read those too.
+        tilts = np.exp(rng.normal(0, 0.5, (_BATCH, LAYERS)) * (rng.random((_BATCH, 1)) < _TILTED_SHARE))
+        scales = factor[:, None] * self._stack(tilts)
+        maps = F.interpolate(gains * scales[..., None, None], scale_factor=4, mode="bilinear")
         residual = (maps * layers).sum(1, keepdim=True)
 
         # Each patch is stamped with the mark and with its negative. The picture's chance likeness to the tile
@@ -106,8 +124,11 @@ class Lattice(Trainable):
         tile = torch.fft.irfft2(spectrum) * math.sqrt(ring_share)  # unit power in each bin of the ring
         signal = ((estimates[:_BATCH] - estimates[_BATCH:]) * tile).sum((1, 2, 3)) / 2
         noise = estimates.square().sum((1, 2, 3)).reshape(2, _BATCH).mean(0) + 1e-3
-        area = self._stack([sample.area for sample in batch])
-        margin = signal * signal.abs() / noise * area / _NEEDED_SNR
+        area = self._stack([sample.damage.area for sample in batch])
+        read_signal, read_noise = (
+            torch.where(area < _CROPPED_AREA, x, _by_picture(x)) for x in (signal, noise)
+        )
+        margin = read_signal * read_signal.abs() / read_noise * area / _NEEDED_SNR
 
         reading = torch.log1p(2 / (0.3 + margin.clamp(min=-0.1))).mean()
         # Patches are summed by the reader, so the output's size must follow its reliability.
@@ -121,7 +142,7 @@ class Lattice(Trainable):
             "mean_square": (mean_square * factor**2).mean().item(),
             "prediction": prediction.item(),
         }
-        return reading + 0.1 * calibration + 0.3 * evenness + 0.2 * prediction, figures
+        return reading + 0.1 * calibration + 0.05 * evenness + 0.2 * prediction, figures
 
     def _damaged(self, batch: list[samples.Sample], residual: Tensor) -> Tensor:
         """Return the working grids after real damage, for +residual and then -residual: [2N, 1, SIDE, SIDE].
@@ -147,7 +168,7 @@ class Lattice(Trainable):
         path = (response * (sent - sent.detach())).sum(1, keepdim=True)
         return torch.cat([plus + path, minus - path])
 
-    def _stack(self, values: Sequence[Any]) -> Tensor:
+    def _stack(self, values: Sequence[Any] | np.ndarray) -> Tensor:
         return torch.from_numpy(np.array(values, dtype=np.float32)).to(self.device)
 
     def graphs(self) -> dict[str, Graph]:

@@ -21,6 +21,7 @@ _SCALES = 5
 _WINDOW_SIGMA = 1.5
 _LIGHTNESS_PER_LEVEL = 0.0034
 _STABILISER = 0.0009 / _LIGHTNESS_PER_LEVEL**2  # in grey levels squared
+_CLIPPED_VARIANCE = 0.6  # the share of a mark's variance that pure white or black takes away
 _DITHER_VARIANCE = (1 / 6, 0.01, 0.0, 0.0, 0.0)
 
 # SSIMULACRA2's weights by scale: for the mean and the 4-norm of lost similarity, and of lost detail.
@@ -45,7 +46,8 @@ def masking(host: np.ndarray, zoom: float) -> np.ndarray:
         costs.append(
             cv2.resize(cost, quarter, interpolation=cv2.INTER_AREA if pixel < 4 else cv2.INTER_LINEAR)
         )
-    return np.stack(costs)
+    clipped = cv2.resize(np.float32(np.abs(host - 127.5) > 127), quarter, interpolation=cv2.INTER_AREA)
+    return np.stack(costs) * (1 - _CLIPPED_VARIANCE * clipped)
 
 
 def enlarging_response(frequencies: Tensor) -> Tensor:
