@@ -46,7 +46,9 @@ def masking(host: np.ndarray, zoom: float) -> np.ndarray:
         costs.append(
             cv2.resize(cost, quarter, interpolation=cv2.INTER_AREA if pixel < 4 else cv2.INTER_LINEAR)
         )
-    clipped = cv2.resize(np.float32(np.abs(host - 127.5) > 127), quarter, interpolation=cv2.INTER_AREA)
+    clipped = cv2.resize(
+        (np.abs(host - 127.5) > 127).astype(np.float32), quarter, interpolation=cv2.INTER_AREA
+    )
     return np.stack(costs) * (1 - _CLIPPED_VARIANCE * clipped)
 
 

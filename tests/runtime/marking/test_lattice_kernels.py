@@ -5,11 +5,25 @@ import itertools
 import cv2
 import numpy as np
 import pytest
+from scipy.ndimage import map_coordinates
 
 from lumamark.marking.bend import Bend
 from lumamark.marking.format.tile import carrier_of
-from lumamark.marking.read import alignment, bands, candidates, edges, growth, outline, scoring, thresholds
+from lumamark.marking.read import (
+    alignment,
+    bands,
+    candidates,
+    edges,
+    growth,
+    outline,
+    pinhole,
+    scoring,
+    thresholds,
+)
+from lumamark.marking.read import spectrum as spectra
 from lumamark.marking.read.spectrum import Spectrum
+from lumamark.marking.read.tilts import tilted_guesses
+from lumamark.marking.read.views import View
 from lumamark.marking.stamp.embedder import weave
 from lumamark.pixels import plane
 
@@ -25,6 +39,12 @@ def slow_transform(estimate, places, frequencies):
 
 def pixel_places(shape):
     return np.mgrid[: shape[0], : shape[1]][::-1].reshape(2, -1).T
+
+
+def repeated(tile, to_view, size):
+    """OpenCV 5.1 does not wrap a cubic warp, so the tile is laid out first."""
+    to_view = to_view @ plane.translation((-640, -640))
+    return cv2.warpPerspective(np.tile(tile, (10, 10)), to_view, size, flags=cv2.INTER_CUBIC)
 
 
 def test_weave(rng):
@@ -65,7 +85,7 @@ def test_a_fit_finds_the_true_geometry(rng, key, freedom):
     carrier = carrier_of(key)
     tile = np.fft.irfft2(carrier.spectrum(rng.choice(np.float32([-1, 1]), 1024))).astype(np.float32)
     truth = plane.affine(np.array([[1.0, 0.3], [-0.3, 1.0]]), (17.3, -40.6))
-    estimate = cv2.warpPerspective(tile, truth, (400, 300), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_WRAP)
+    estimate = repeated(tile, truth, (400, 300))
     wrong_scale = 1.0 if freedom is alignment.Freedom.SHIFT else 1.002
     guess = plane.affine(wrong_scale * np.eye(2), (0.1, -0.6)) @ truth
     fitted, score = alignment.Fit(estimate, guess, carrier).refined(freedom)
@@ -83,7 +103,7 @@ def random_tile(carrier, rng):
 def test_any_affine_map_is_found_in_a_noisy_window(rng, key, linear):
     carrier, truth = carrier_of(key), plane.affine(np.array(linear), (17.3, -40.6))
     tile = random_tile(carrier, rng)
-    estimate = cv2.warpPerspective(tile, truth, (112, 112), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_WRAP)
+    estimate = repeated(tile, truth, (112, 112))
     found = candidates.any_affine(
         Spectrum(estimate + 2 * rng.standard_normal(estimate.shape, np.float32)), carrier
     )
@@ -132,52 +152,114 @@ def test_bands_that_hold_only_noise_are_left_out(rng, key, edge, least_gain):
     assert weighed > least_gain * plain
 
 
-def test_best_of_shapes(rng):
-    slabs, starts = rng.integers(-300, 300, 500).astype(np.int16), rng.integers(0, 400, (6, 8))
-    totals = slabs[starts[..., None] + np.arange(77)].sum(1)
-    tops, places = scoring.best_of_shapes(slabs, starts, 77)
-    assert (tops.tolist(), places.tolist()) == (totals.max(1).tolist(), totals.argmax(1).tolist())
+def test_runs_are_summed_and_each_shape_keeps_its_best(rng):
+    peaks, starts = rng.integers(0, 64, 900).astype(np.uint8), rng.integers(0, 400, (6, 32))
+    totals = peaks[starts[..., None] + np.arange(377)].sum(1)
+    total, best = np.empty(377, np.int16), np.empty((6, 2), np.int64)
+    scoring.best_of_shapes(peaks, starts, total, best)
+    assert np.array_equal(total, totals[-1])
+    assert np.array_equal(best[:, 0], totals.max(1))
+    assert np.array_equal(totals[range(6), best[:, 1]], totals.max(1))
 
 
-def test_top_scores(rng, key):
-    carrier = carrier_of(key)
+def test_the_best_shift_is_that_of_trying_all(rng, key):
+    bins = carrier_of(key).pilot_bins
     weighted = rng.normal(size=(5, 64)).astype(np.float32).view(np.complex64)
-    waves = np.exp(2j * np.pi * carrier.pilot_bins @ pixel_places((128, 128)).T / 128)
-    actual = scoring.top_scores(weighted, carrier.shift_waves, carrier.pilot_bins[:, 0] & 1)
-    np.testing.assert_allclose(actual, (weighted @ waves).real.max(1), atol=1e-4)
+    agreements = (weighted @ np.exp(2j * np.pi * bins @ pixel_places((128, 128)).T / 128)).real
+    shifts = scoring.Shifts(bins)
+    np.testing.assert_allclose(shifts.tops(weighted), agreements.max(1), atol=1e-4)
+    score, shift = shifts.best(weighted[0])
+    assert np.abs(shift - pixel_places((128, 128))[agreements[0].argmax()]).max() <= 0.5
+    assert score == pytest.approx((weighted[0] @ np.exp(2j * np.pi * bins @ shift / 128)).real, rel=0.05)
 
 
-def test_sum_polar(rng):
-    polar = rng.normal(size=(30, 17)).astype(np.float32)
-    radii, angles = rng.integers(0, 20, (2, 5)), rng.integers(0, 17, (2, 5))
-    scores = np.zeros((2, 9, 17), np.float32)
-    scoring.sum_polar(polar, radii, angles, scores)
-    for shape in range(2):
-        expected = sum(
-            np.roll(polar[r : r + 9], -a, 1) for r, a in zip(radii[shape], angles[shape], strict=True)
-        )
-        np.testing.assert_allclose(scores[shape], expected, atol=1e-5)
+def test_peaks_are_the_weighted_excess_over_the_noise(rng):
+    packed = rng.normal(0, 1.5, (48, 60)).astype(np.float32)
+    inverse, weight = rng.uniform(0.1, 0.5, (6, 30)).astype("f4"), rng.uniform(0, 8, (6, 30)).astype("f4")
+    peaks, bands = np.empty((48, 30), np.uint8), np.zeros((6, 60), np.float32)
+    spectra._level_peaks(packed, inverse, weight, peaks)
+    spectra._sum_power(packed, bands)
+    power = np.square(packed[:, 1:-1])
+    ratio = (power[:, ::2] + power[:, 1::2]) * cv2.resize(inverse, (30, 48))[:, :-1]
+    expected = (np.minimum(ratio, 12) - 1) * cv2.resize(weight, (30, 48))[:, :-1] + spectra.NO_PEAK
+    assert np.abs(peaks[:, 1:] - expected.clip(0, 63)).max() < 0.6
+    np.testing.assert_allclose(bands[:, 1:-1], power.reshape(6, 8, -1).sum(1), rtol=1e-4)
+
+
+def test_peaks_are_interpolated_along_a_spiral(rng):
+    spectrum = Spectrum(rng.normal(size=(70, 50)).astype(np.float32))
+    rows, columns = spectrum.peaks.shape
+    half_turns = np.arange(60 * 40) / 40
+    radii, angles = 0.05 * np.exp(0.05 * half_turns), np.pi * (half_turns % 1 - 0.5)
+    x, y = radii * np.cos(angles) * 2 * columns, radii * np.sin(angles) * rows + rows // 2
+    levels = spectrum.along(spectra.Spiral(0.05, 0.05, 40, 60))
+    expected = map_coordinates(spectrum.peaks.astype(float), [y, x], order=1)
+    assert np.abs(levels - expected)[radii < 0.45].max() < 3
+    assert set(levels[radii > 0.72]) == {spectra.NO_PEAK}
 
 
 def test_sum_separable(rng):
-    peaks = rng.normal(size=(6, 17)).astype(np.float32)
+    peaks = rng.integers(0, 64, (6, 17)).astype(np.uint8)
     rows, columns = (rng.integers(0, side, (2, 5, 9)).astype(np.uint32) for side in peaks.shape)
-    scores = np.zeros((2, 9, 9), np.float32)
-    scoring.sum_separable(peaks, rows, columns, scores)
-    np.testing.assert_allclose(scores, peaks[rows[..., None], columns[:, :, None]].sum(1), atol=1e-5)
+    scores = np.zeros((2, 9, 9), np.int16)
+    scoring.sum_separable(peaks, rows, columns, np.empty(9, np.uint8), scores)
+    assert np.array_equal(scores, peaks[rows[..., None], columns[:, :, None]].sum(1))
 
 
-@pytest.mark.parametrize("count", [1, 7, 500])
+@pytest.mark.parametrize("count", [1, 7, 2000])
 def test_best_peaks(rng, count):
-    scores = rng.normal(size=(3, 11, 20)).astype(np.float32)
+    scores = (rng.permutation(9900).reshape(3, 11, 300) - 5000).astype(np.int16)
     is_peak = (scores > 0) & (scores == [cv2.dilate(plane, np.ones((3, 3))) for plane in scores])
     expected = np.argwhere(is_peak)[np.argsort(-scores[is_peak])][:count]
     assert np.array_equal(scoring.best_peaks(scores, count), expected)
 
 
-@pytest.mark.parametrize("value", [0.0, -1.0, np.nan])
+@pytest.mark.parametrize("value", [0, -1])
 def test_best_peaks_finds_none_where_nothing_is_positive(value):
-    assert len(scoring.best_peaks(np.full((1, 5, 5), value, np.float32), 3)) == 0
+    assert len(scoring.best_peaks(np.full((1, 5, 5), value, np.int16), 3)) == 0
+
+
+def test_data_bins_speak_for_a_true_guess_and_against_a_false_one(rng, key):
+    carrier, truth = carrier_of(key), plane.affine(np.array([[1.0, 0.2], [-0.2, 1.0]]), (17.3, -40.6))
+    tile = repeated(random_tile(carrier, rng), truth, (640, 480))
+    guess, noise = candidates.Candidate(truth, candidates.Family.TURNED, 7), rng.normal(0, 15, (480, 640))
+    marked, plain = (
+        candidates.data_evidence(Spectrum(np.float32(each)), guess, carrier) for each in (tile + noise, noise)
+    )
+    assert plain < 2 < 5 < marked
+
+
+@pytest.mark.parametrize("slope", [(0.3, 0.1), (-0.1, -0.35)])
+def test_a_tilted_plane_is_found_with_no_outline(rng, key, slope):
+    carrier, turn = carrier_of(key), cv2.Rodrigues(np.array([*slope, 0.2]))[0]
+    truth = plane.affine(600 * np.eye(2), (383.5, 215.5)) @ np.column_stack([turn[:, :2], (0, 0, 480)])
+    tile = repeated(random_tile(carrier, rng), truth, (768, 432))
+    view = View.of(tile + 3 * rng.standard_normal(tile.shape, np.float32), np.eye(3))
+    centre = np.array([450.0, 200])
+    (guess,) = tilted_guesses(view, centre, thresholds.CLOSE_WINDOW, [carrier])
+    assert guess.candidate.evidence > 10
+    found, points = guess.view.to_picture @ guess.candidate.to_view, centre + rng.uniform(-90, 90, (20, 2))
+    misses = plane.apply(np.linalg.inv(found), points) - plane.apply(np.linalg.inv(truth), points)
+    assert np.abs((misses + 64) % 128 - 64).mean() < thresholds.CLOSE_WINDOW.pixel / 2
+
+
+@pytest.mark.parametrize(("curl", "upright"), [(0.05, False), (-0.06, False), (0.05, True), (0.0, False)])
+def test_the_edges_of_a_print_give_its_curl(curl, upright):
+    turn, size = cv2.Rodrigues(np.array([0.1, 0.26, 0.05]))[0], np.array([700, 466])
+
+    def seen(shares):
+        flat = (shares - 0.5) * size
+        depth = 1000 * curl * (2 * shares[:, int(upright)] - 1) ** 2
+        points = np.column_stack([flat, depth]) @ turn.T + (90, -30, 1000)
+        return 1000 * points[:, :2] / points[:, 2:] + (639.5, 359.5)
+
+    unit = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
+    to_frame = plane.between(plane.corners_of((466, 700)), seen(unit))
+    bends = list(pinhole.curls(to_frame, (466, 700), seen((unit + np.roll(unit, -1, 0)) / 2), (720, 1280)))
+    shares = np.random.default_rng(0).random((50, 2))
+    places = shares * size - 0.5
+    assert bool(bends) == bool(curl)
+    assert np.abs(plane.apply(to_frame, bends[0](places) if bends else places) - seen(shares)).mean() < 0.6
 
 
 def test_best_rectangle(rng):
@@ -248,3 +330,12 @@ def test_an_outline_is_traced_to_a_fraction_of_a_pixel(rng, grout):
         0.5 if grout == 90 else 1
     )
     assert outline.find_outlines(np.zeros((380, 500), np.float32), 3) == []
+
+
+def test_any_affine_map_of_a_strong_mark_is_found_by_its_repeats(rng, key):
+    carrier, truth = carrier_of(key), plane.affine(np.array([[0.9, 0.7], [-0.45, 0.85]]), (17.3, -40.6))
+    tile = repeated(random_tile(carrier, rng), truth, (640, 480))
+    found = candidates.repeating(Spectrum(tile + 5 * rng.standard_normal(tile.shape, np.float32)), carrier)
+    np.testing.assert_allclose(found.to_view[:2, :2], truth[:2, :2], atol=0.005)
+    assert found.evidence > 50
+    assert candidates.repeating(Spectrum(np.zeros((32, 40), np.float32)), carrier).score == 0

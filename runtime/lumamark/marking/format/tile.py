@@ -14,8 +14,8 @@ TILE = 128
 INNER_RADIUS = 4  # cycles a tile
 OUTER_RADIUS = 48
 PILOTS = 32
+FIRST_PILOT_RADIUS = 7  # each ring of one pilot ends at 9/8 of its start's squared radius
 
-_FIRST_PILOT_RING = 49  # squared radius; each ring ends at 9/8 of its start
 _PILOT_AXIS_GAP = 2  # pictures are loudest along the axes of their spectrum
 
 # Pilots thin out with the radius as data bins multiply. This gives them a fifth of the power in every octave.
@@ -35,7 +35,7 @@ def _choose_pilots(key: Key) -> list[int]:
     bins = _ring()
     squared = (bins * bins).sum(1)
     off_axis = np.abs(bins).min(1) >= _PILOT_AXIS_GAP
-    chosen, start = [], _FIRST_PILOT_RING
+    chosen, start = [], FIRST_PILOT_RADIUS**2
     for number in key.numbers("pilot-bins", PILOTS):
         end = start * 9 // 8
         choices = np.flatnonzero(off_axis & (squared >= start) & (squared < end))
@@ -55,9 +55,6 @@ class Carrier:
         self.pilot_radii = np.hypot(*self.pilot_bins.T)
         phases = np.exp(2j * np.pi * key.numbers("pilot-phases", PILOTS) / 2**32)
         self.pilots = (_PILOT_AMPLITUDE_PER_RADIUS * self.pilot_radii * phases).astype(np.complex64)
-        turns = self.pilot_bins.T[:, None] * np.arange(TILE)[:, None] / TILE
-        waves = np.exp(2j * np.pi * turns)  # [x or y, shift, pilot]
-        self.shift_waves = np.ascontiguousarray(waves, np.complex64)
 
         # A data bin has two slots, its real and imaginary parts. Each run of 1,024 slots holds the whole
         # code word, so that any octave that survives can be read alone.

@@ -8,10 +8,12 @@ import numpy as np
 
 from lumamark.jit import fast_kernel
 from lumamark.marking.format.tile import TILE, Carrier
+from lumamark.marking.read.thresholds import SETTLED_SCORE
 from lumamark.pixels.plane import affine, apply
 
 BLOCK = 32
 _OVERSAMPLING = 2
+_SETTLED_RADIANS = 0.1  # a step that turns no pilot by more is the last
 
 
 class Freedom(enum.Enum):
@@ -94,6 +96,8 @@ class Fit:
                 amounts = self._climb(flow, amounts, fastest)
             phases = self._errors - np.tensordot(amounts, flow, 1) @ self._rates.T
             fits.append(((self._sizes * np.cos(phases)).sum() / self._chance, amounts))
+            if fits[0][0] > SETTLED_SCORE:
+                break
         score, amounts = max(fits, key=lambda fit: fit[0])
         correction = (
             np.linalg.inv(self._normaliser) @ (np.eye(3) + np.tensordot(amounts, moves, 1)) @ self._normaliser
@@ -119,6 +123,8 @@ class Fit:
             step = np.linalg.solve(curvature + 1e-6 * (np.trace(curvature) + 1) * np.eye(len(flow)), slope)
             reach = np.abs(step @ flat_flow).max() * speeds[used].max()
             amounts = (amounts + 0.8 * step * min(1.0, 1.5 / (reach + 1e-9))).astype(np.float32)
+            if reach < _SETTLED_RADIANS:
+                break
         return amounts
 
 

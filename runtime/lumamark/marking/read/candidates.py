@@ -1,42 +1,44 @@
-"""Guesses at how the tile lies in a view: first from where the pilots' power is, then from their phases."""
+"""Guesses at how the tile lies in a view: first from where the pilots' power is, then from their phases.
+
+A *size* is the tile's in a view, as a multiple of its 128 pixels. A *map* is 2x2, and takes the pilots'
+frequencies on the tile to those in the view.
+"""
 
 from __future__ import annotations
 
 import enum
 import itertools
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from lumamark.marking.format.tile import TILE, Carrier
-from lumamark.marking.read.scoring import best_of_shapes, best_peaks, sum_polar, sum_separable, top_scores
-from lumamark.marking.read.spectrum import Spectrum
-from lumamark.marking.read.thresholds import (
-    PILOT_CAP,
-    SCALE_REACH,
-    SKEW_REACH,
-    STRETCH_REACH,
-    TURNED_STRETCH_REACH,
-    UNTURNED_PRIOR,
-)
+from lumamark.marking.format.tile import FIRST_PILOT_RADIUS, OUTER_RADIUS, TILE, Carrier
+from lumamark.marking.read import thresholds
+from lumamark.marking.read.scoring import Shifts, best_of_shapes, best_peaks, sum_runs, sum_separable
+from lumamark.marking.read.spectrum import Spectrum, Spiral
 from lumamark.pixels.plane import affine
 
+Sizes = tuple[float, float]  # the least and the greatest
+
 _STEP_PIXELS = 2.0  # one step of the search moves the view's far side by this much
-_WINDOW_STEP_PIXELS = 2.8
+_GAPS = np.array([(0, 0), (0.5, 0), (0, 0.5), (0.5, 0.5)])  # a bin, and the places between it and the next
 # Quarter turns and mirroring, up to a half turn.
 _POSES = np.array([[[1, 0], [0, 1]], [[-1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1], [1, 0]]])
 
 
-class Family(enum.Enum):
+class Family(float, enum.Enum):
     """The kinds of geometry, with the natural log of how many distinct hypotheses each holds."""
 
     UPRIGHT = 15.5  # scale, with quarter turns and mirroring
     TURNED = 21.0  # scale and any angle
     STRETCHED = 20.5  # upright, with two scales
+    TILTED = 22.5  # scale and any angle, in any of a window's straightenings
     SKEWED = 25.0  # stretched and turned, or any affine map of a window
+    REPEATING = 14.5  # one of a few affine maps that the view's autocorrelation suggests
     FRAMED = 16.0  # upright, with two scales that keep the area, as if the view showed the whole picture
 
 
@@ -49,114 +51,156 @@ class Candidate:
     @property
     def evidence(self) -> float:
         """Roughly the log odds that this is a mark, and not the best of many chance alignments."""
-        return self.score**2 / 2 - self.family.value
+        return self.score**2 / 2 - self.family
 
 
-class _Polar:
-    """The log-polar spectrum, and where each pilot lies on it for each shape of tile.
-
-    Shapes are 2x2 stretches, each also mirrored. On the log-polar spectrum, scaling and turning are shifts.
-    """
-
-    def __init__(self, spectrum: Spectrum, carrier: Carrier, step: float, shapes: np.ndarray) -> None:
-        self._step, self._reach = step, round(SCALE_REACH / step)
-        self.scales = 2 * self._reach + 1
-        self.angles = 2 * round(math.pi / step / 2)  # over a half turn
-        self._shapes = np.concatenate([shapes, shapes * (-1, 1)])
-        pilots = carrier.pilot_bins / TILE @ self._shapes.transpose(0, 2, 1)  # [shapes, PILOTS, 2]
-        log_radii = np.log(np.hypot(pilots[..., 0], pilots[..., 1]))
-        self.radius_offsets = np.rint((log_radii - log_radii.min()) / step).astype(np.int64)
-        half_turns = np.arctan2(pilots[..., 1], pilots[..., 0]) / math.pi + 0.5
-        self.angle_offsets = np.rint(half_turns * self.angles).astype(np.int64) % self.angles
-
-        steps = np.arange(-self._reach, self.radius_offsets.max() + self._reach + 1)
-        self.peaks = spectrum.polar_peaks(np.exp(log_radii.min() + step * steps), self.angles)
-
-    def scores(self) -> np.ndarray:
-        """Return the pilots' summed power, [shapes, scales, angles]."""
-        scores = np.zeros((len(self._shapes), self.scales, self.angles), np.float32)
-        sum_polar(self.peaks, self.radius_offsets, self.angle_offsets, scores)
-        return scores
-
-    def maps(self, shape: np.ndarray, scale: np.ndarray, angle: np.ndarray) -> np.ndarray:
-        """Return the maps of the pilots' frequencies, [N, 2, 2], that these indices stand for."""
-        turn = angle * math.pi / self.angles
-        rotations = np.stack([np.cos(turn), -np.sin(turn), np.sin(turn), np.cos(turn)], 1).reshape(-1, 2, 2)
-        sizes = np.exp((scale - self._reach) * self._step)
-        return rotations @ self._shapes[shape] * sizes[:, None, None]
+def _no_stretch(step: float) -> np.ndarray:
+    return np.eye(2)[None]
 
 
-def turned(spectrum: Spectrum, carrier: Carrier) -> Candidate:
-    """Search scale, angle and mirroring. Upright copies are the common ones, so they need less evidence."""
-    polar = _Polar(spectrum, carrier, _STEP_PIXELS / spectrum.side, np.eye(2)[None])
-    scores = polar.scores()
-    quarter_turn = polar.angles // 2
-    upright_scores = scores[..., ::quarter_turn].transpose(0, 2, 1).reshape(4, 1, -1)
-    pose, _, scale = best_peaks(np.ascontiguousarray(upright_scores), 8).T
-    upright = _confirm(
-        spectrum, carrier, polar.maps(pose // 2, scale, pose % 2 * quarter_turn), Family.UPRIGHT
-    )
-    free = _confirm(spectrum, carrier, polar.maps(*best_peaks(scores, 20).T), Family.TURNED)
-    return max(upright, free, key=lambda candidate: candidate.evidence)
+def _axis_stretches(step: float) -> np.ndarray:
+    amounts = np.arange(-thresholds.TURNED_STRETCH_REACH, thresholds.TURNED_STRETCH_REACH, 2 * step)
+    return np.exp(amounts[:, None] * (0.5, -0.5))[..., None] * np.eye(2)
 
 
-def skewed(spectrum: Spectrum, carrier: Carrier) -> Candidate:
-    """Search for a picture that was stretched and then turned."""
-    step = 1.5 * _STEP_PIXELS / spectrum.side
-    stretches = np.exp(
-        np.arange(-TURNED_STRETCH_REACH, TURNED_STRETCH_REACH, 2 * step)[:, None] * (0.5, -0.5)
-    )
-    polar = _Polar(spectrum, carrier, step, stretches[..., None] * np.eye(2))
-    return _confirm(spectrum, carrier, polar.maps(*best_peaks(polar.scores(), 32).T), Family.SKEWED)
-
-
-def any_affine(spectrum: Spectrum, carrier: Carrier) -> Candidate:
-    """Search every affine map, which only a small window can afford."""
-    step = _WINDOW_STEP_PIXELS / spectrum.side
-    polar = _Polar(spectrum, carrier, step, _stretches(round(SKEW_REACH / 2 / step), step))
-    # [first radius, two half turns, scales], so that each pilot adds one unbroken run to a shape's scores
-    levels = np.rint(32 * np.tile(polar.peaks, 2)).astype(np.int16)
-    slabs = np.ascontiguousarray(sliding_window_view(levels, polar.scales, axis=0))
-    starts = (polar.radius_offsets * 2 * polar.angles + polar.angle_offsets) * polar.scales
-    tops, places = best_of_shapes(slabs.ravel(), starts, polar.angles * polar.scales)
-    shapes = np.argsort(-tops, kind="stable")[:16]
-    angle, scale = np.divmod(places[shapes], polar.scales)
-    return _confirm(spectrum, carrier, polar.maps(shapes, scale, angle), Family.SKEWED)
-
-
-@lru_cache(maxsize=8)
-def _stretches(reach: int, step: float) -> np.ndarray:
-    """Return stretches that keep the area, in every direction and by up to `reach` steps, [N, 2, 2]."""
+def _all_stretches(step: float) -> np.ndarray:
+    reach = round(thresholds.SKEW_REACH / 2 / step)
     pairs = itertools.product(range(-reach, reach + 1), repeat=2)
     amounts = [(step * a, step * b) for a, b in pairs if math.hypot(a, b) <= reach]
     return np.array([math.hypot(1, a, b) * np.eye(2) + [[a, b], [b, -a]] for a, b in amounts])
 
 
-def stretched(spectrum: Spectrum, carrier: Carrier, *, framed: bool = False) -> Candidate:
-    """Search separate horizontal and vertical scales, with quarter turns and mirroring.
+class _Sweep(NamedTuple):
+    """Every size and angle of some shapes of tile. A guess is a shape, and a shift along the spiral."""
 
-    A `framed` view probably shows one whole picture, so scales that keep its area need less evidence.
+    spiral: Spiral
+    shapes: np.ndarray  # [N, 2, 2]: stretches that keep the area, each also mirrored
+    starts: np.ndarray  # [N, PILOTS]: where the pilots lie on the spiral at a shift of 0
+    scales: int  # half turns of shift
+    largest: float  # the size at a shift of 0
+
+    def maps(self, shape: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        half_turns = shift / self.spiral.angles
+        turn = np.exp(half_turns * self.spiral.step + 1j * np.pi * (half_turns % 1)) / self.largest
+        rotations = (turn.conj()[:, None] * np.array([1, 1j])).view(float).reshape(-1, 2, 2)
+        return rotations @ self.shapes[shape]
+
+    def best(self, spectrum: Spectrum) -> np.ndarray:
+        """Return each shape's top sum of peaks and its shift, [N, 2]."""
+        best = np.empty((len(self.shapes), 2), np.int64)
+        total = np.empty(self.scales * self.spiral.angles, np.int16)
+        best_of_shapes(spectrum.along(self.spiral), self.starts, total, best)
+        return best
+
+
+@lru_cache(maxsize=512)
+def _sweep(carrier: Carrier, step: float, sizes: Sizes, stretches: Callable[[float], np.ndarray]) -> _Sweep:
+    shapes = stretches(step)
+    shapes = np.concatenate([shapes, shapes * (-1, 1)])
+    stretch = float(np.linalg.norm(shapes, 2, (1, 2)).max()) * math.exp(step)
+    scales, angles = math.ceil(math.log(sizes[1] / sizes[0]) / step) + 1, 2 * round(math.pi / step / 2)
+    turns = math.ceil(math.log(OUTER_RADIUS / FIRST_PILOT_RADIUS * stretch**2) / step) + scales + 1
+    x, y = (shapes @ carrier.pilot_bins.T).transpose(1, 0, 2)
+    rays = np.rint((np.arctan2(y, x) / math.pi + 0.5) * angles) % angles
+    rings = np.rint(np.log(np.hypot(x, y) * stretch / FIRST_PILOT_RADIUS) / step - rays / angles)
+    spiral = Spiral(FIRST_PILOT_RADIUS / TILE / stretch / sizes[1], step, angles, turns)
+    return _Sweep(spiral, shapes, (rings * angles + rays).astype(np.int64), scales, sizes[1])
+
+
+def turned(spectrum: Spectrum, carrier: Carrier, sizes: Sizes = thresholds.SIZES) -> Candidate:
+    """Search size, angle and mirroring. Upright copies are the common ones, so they need less evidence."""
+    sweep = _sweep(carrier, _STEP_PIXELS / spectrum.side, sizes, _no_stretch)
+    angles = sweep.spiral.angles
+    scores = np.empty((2, sweep.scales, angles), np.int16)
+    for starts, total in zip(sweep.starts, scores.reshape(2, -1), strict=True):
+        sum_runs(spectrum.along(sweep.spiral), starts, total)
+    quarter_turns = np.ascontiguousarray(scores[..., :: angles // 2].transpose(0, 2, 1)).reshape(4, 1, -1)
+    pose, _, scale = best_peaks(quarter_turns, 8).T
+    upright = sweep.maps(pose // 2, scale * angles + pose % 2 * (angles // 2))
+    shape, scale, angle = best_peaks(scores, 20).T
+    free = sweep.maps(shape, scale * angles + angle)
+    return _confirm(spectrum, carrier, {Family.UPRIGHT: upright, Family.TURNED: free})
+
+
+def skewed(spectrum: Spectrum, carrier: Carrier) -> Candidate:
+    """Search for a picture that was stretched and then turned."""
+    sweep = _sweep(carrier, 1.7 * _STEP_PIXELS / spectrum.side, thresholds.SIZES, _axis_stretches)
+    return _confirm_shapes(spectrum, carrier, sweep)
+
+
+def any_affine(spectrum: Spectrum, carrier: Carrier, sizes: Sizes = thresholds.SIZES) -> Candidate:
+    """Search every affine map, which only a small window can afford."""
+    sweep = _sweep(carrier, 1.4 * _STEP_PIXELS / spectrum.side, sizes, _all_stretches)
+    return _confirm_shapes(spectrum, carrier, sweep)
+
+
+def _confirm_shapes(spectrum: Spectrum, carrier: Carrier, sweep: _Sweep) -> Candidate:
+    tops, shifts = sweep.best(spectrum).T
+    shapes = np.argsort(-tops, kind="stable")[:20]
+    return _confirm(spectrum, carrier, {Family.SKEWED: sweep.maps(shapes, shifts[shapes])})
+
+
+def repeating(spectrum: Spectrum, carrier: Carrier) -> Candidate:
+    """Find any affine map of a strong mark from the two shifts at which the view repeats itself."""
+    sides = spectrum.repeats / TILE  # [N, 2, 2], with a lattice's two shifts as columns
+    maps = np.linalg.inv(sides[:, None] @ _POSES).transpose(0, 1, 3, 2).reshape(-1, 2, 2)
+    return _confirm(spectrum, carrier, {Family.REPEATING: maps})
+
+
+def among(spectra: Sequence[Spectrum], carrier: Carrier, sizes: Sizes) -> tuple[int, Candidate]:
+    """Search size, angle and mirroring in several straightenings of one window. Return the best and its index."""
+    sweep = _sweep(carrier, 1.1 * _STEP_PIXELS / spectra[0].side, sizes, _no_stretch)
+    tops, shifts = np.concatenate([sweep.best(spectrum) for spectrum in spectra]).T
+    ranked = np.argsort(-tops, kind="stable")[:24]
+    maps = sweep.maps(ranked % 2, shifts[ranked])
+    frequencies = _frequencies(carrier, maps)
+    samples = [spectra[index].sample(each) for index, each in zip(ranked // 2, frequencies, strict=True)]
+    values, noise = map(np.array, zip(*samples, strict=True))
+    best, found = _best(values, noise, carrier, maps, [Family.TILTED] * len(maps), spectra[0].centre)
+    return int(ranked[best] // 2), found
+
+
+def stretched(
+    spectrum: Spectrum, carrier: Carrier, sizes: Sizes = thresholds.STRETCHED_SIZES, *, framed: bool = False
+) -> Candidate:
+    """Search separate horizontal and vertical sizes, with quarter turns and mirroring.
+
+    A `framed` view probably shows one whole picture, so sizes that keep its area need less evidence.
     """
-    step = _STEP_PIXELS / spectrum.side
-    scales = np.exp(np.arange(-STRETCH_REACH, STRETCH_REACH, step))
-    pilots = carrier.pilot_bins @ _POSES.transpose(0, 2, 1) / TILE  # [poses, PILOTS, 2]
-    pilots *= np.sign(pilots[..., :1])
-    places = np.rint(spectrum.locate(pilots[:, :, None] * scales[:, None]))  # [poses, PILOTS, scales, 2]
+    step = 1.2 * _STEP_PIXELS / spectrum.side
+    scales = np.exp(np.arange(-math.log(sizes[1]), -math.log(sizes[0]), step), dtype=np.float32)
     height, width = spectrum.peaks.shape
-    columns, rows = places[..., 0].clip(0, width - 1), places[..., 1].clip(0, height - 1)
-    scores = np.zeros((len(_POSES), len(scales), len(scales)), np.float32)
-    sum_separable(spectrum.peaks, rows.astype(np.uint32), columns.astype(np.uint32), scores)
+    u, v = (_POSES @ carrier.pilot_bins.T / TILE).astype(np.float32).transpose(1, 0, 2)  # [poses, PILOTS]
+    columns = (np.abs(u * 2 * width)[..., None] * scales + 0.5).astype(np.uint32)
+    rows = ((v * np.sign(u) * height)[..., None] * scales + (height // 2 + 0.5)).clip(0, height - 1)
+    columns[columns >= width] = 0
+    scores = np.zeros((len(_POSES), len(scales), len(scales)), np.int16)
+    sum_separable(spectrum.peaks, rows.astype(np.uint32), columns, np.empty(len(scales), np.uint8), scores)
 
-    def best(among: np.ndarray, count: int, family: Family) -> Candidate:
-        pose, row, column = best_peaks(among, count).T
-        return _confirm(
-            spectrum, carrier, np.stack([scales[column], scales[row]], 1)[..., None] * _POSES[pose], family
-        )
+    def maps(chosen: np.ndarray, count: int) -> np.ndarray:
+        pose, row, column = best_peaks(chosen, count).T
+        return np.stack([scales[column], scales[row]], 1)[..., None] * _POSES[pose]
 
-    found = [best(scores, 20, Family.STRETCHED)]
+    families = {Family.STRETCHED: maps(scores, 20)}
     if framed:
-        found.append(best(scores * (np.abs(np.log(scales[:, None] * scales)) < 2 * step), 8, Family.FRAMED))
-    return max(found, key=lambda candidate: candidate.evidence)
+        areas = scales[:, None] * scales * np.float32(sizes[0] * sizes[1])
+        families[Family.FRAMED] = maps(scores * (np.abs(areas - 1) < 2 * step), 8)
+    return _confirm(spectrum, carrier, families)
+
+
+def data_evidence(spectrum: Spectrum, candidate: Candidate, carrier: Carrier) -> float:
+    """Return the log odds that the data bins add to a guess, since a mark makes them louder than the gaps between them.
+
+    The search chose the guess for its pilots alone, so chance has no hold on this.
+    """
+    to_tile = np.linalg.inv(candidate.to_view[:2, :2])
+    if spectrum.side**2 * abs(np.linalg.det(to_tile)) < thresholds.DATA_TILES * TILE**2:
+        return 0.0
+    values, noise = spectrum.sample((carrier.data_bins + _GAPS[:, None]) / TILE @ to_tile)
+    powers = np.minimum(values.real**2 + values.imag**2, thresholds.PILOT_CAP**2 * noise)
+    excess = powers[0].sum() - powers[1:].sum() / 3
+    score = excess / math.sqrt(4 / 3 * np.square(noise[0], dtype=float).sum() + 1e-30)
+    return float(thresholds.DATA_SCORE * (score - thresholds.DATA_SCORE / 2))
 
 
 def pilot_score(spectrum: np.ndarray, carrier: Carrier) -> float:
@@ -166,41 +210,49 @@ def pilot_score(spectrum: np.ndarray, carrier: Carrier) -> float:
 
 def _standardised(values: np.ndarray, noise: np.ndarray, carrier: Carrier) -> np.ndarray:
     """Cap and scale the values at the pilots' places, [..., PILOTS], so that their agreement is a score."""
-    capped = values * np.minimum(1, PILOT_CAP * np.sqrt(noise) / (np.abs(values) + 1e-20))
+    capped = values * np.minimum(1, thresholds.PILOT_CAP * np.sqrt(noise) / (np.abs(values) + 1e-20))
     return capped / np.sqrt(noise @ np.abs(carrier.pilots) ** 2 / 2 + 1e-30)[..., None]
 
 
-def _confirm(spectrum: Spectrum, carrier: Carrier, maps: np.ndarray, family: Family) -> Candidate:
-    """Find the best shift for each map of the pilots' frequencies, [N, 2, 2], and keep the best by their phases."""
-    if not len(maps):
-        return Candidate(np.eye(3), family, 0.0)
-    values = _standardised(*spectrum.sample(carrier.pilot_bins / TILE @ maps.transpose(0, 2, 1)), carrier)
+def _frequencies(carrier: Carrier, maps: np.ndarray) -> np.ndarray:
+    return carrier.pilot_bins / TILE @ maps.transpose(0, 2, 1)
+
+
+def _confirm(spectrum: Spectrum, carrier: Carrier, guesses: dict[Family, np.ndarray]) -> Candidate:
+    """Keep the best of each family's maps, [N, 2, 2], by the pilots' phases."""
+    maps = np.concatenate(list(guesses.values()))
+    families = [family for family, own in guesses.items() for _ in own]
+    if not families:
+        return Candidate(np.eye(3), next(iter(guesses)), 0.0)
+    values, noise = spectrum.sample(_frequencies(carrier, maps))
+    return _best(values, noise, carrier, maps, families, spectrum.centre)[1]
+
+
+def _best(
+    values: np.ndarray,
+    noise: np.ndarray,
+    carrier: Carrier,
+    maps: np.ndarray,
+    families: list[Family],
+    centre: np.ndarray,
+) -> tuple[int, Candidate]:
+    """Find the best shift for each map, given its pilots' values and noise. Return the best map's index too."""
+    values = _standardised(values, noise, carrier)
     # A half turn leaves the power where it was, and conjugates the values.
     options = (np.concatenate([values, values.conj()]) * carrier.pilots.conj()).astype(np.complex64)
     maps = np.concatenate([maps, -maps])
-    scores = top_scores(options, carrier.shift_waves, carrier.pilot_bins[:, 0] & 1)
     unturned = (maps[:, 0, 0] > 0) & (maps[:, 1, 1] > 0) & (maps[:, 0, 1] == 0)
-    best = int(np.argmax(scores**2 / 2 + UNTURNED_PRIOR * unturned))
-    score, shift = _best_shift(carrier, options[best])
-    linear = np.linalg.inv(maps[best]).T
-    return Candidate(affine(linear, spectrum.centre + linear @ shift), family, score)
+    priors = thresholds.UNTURNED_PRIOR * unturned - np.array(families * 2, float)
+    scores = _shifts(carrier).tops(options)
+    best = int(np.argmax(scores**2 / 2 + priors))
+    index = best % len(families)
+    is_hopeless = scores[best] ** 2 / 2 - families[index] < thresholds.HOPELESS_EVIDENCE
+    score, shift = (float(scores[best]), np.zeros(2)) if is_hopeless else _shifts(carrier).best(options[best])
+    (a, b), (c, d) = maps[best].tolist()
+    linear = np.array([[d, -c], [-b, a]]) / (a * d - b * c)  # the transposed inverse
+    return index, Candidate(affine(linear, centre + linear @ shift), families[index], score)
 
 
-def _best_shift(carrier: Carrier, weighted: np.ndarray) -> tuple[float, np.ndarray]:
-    """Return the largest agreement of the weighted pilots with a shifted tile, and that (x, y) shift."""
-    along_x, along_y = carrier.shift_waves
-    surface = ((along_y * weighted) @ along_x.T).real
-    y, x = divmod(int(surface.argmax()), TILE)
-    peak = float(surface[y, x])
-    agreement, shift = peak, []
-    for line, place in ((surface[y], x), (surface[:, x], y)):
-        before, after = float(line[place - 1]), float(line[(place + 1) % TILE])
-        offset = _top_of_parabola(before, peak, after)
-        agreement += offset * (after - before) / 4
-        shift.append(place + offset)
-    return agreement, np.array(shift)
-
-
-def _top_of_parabola(before: float, peak: float, after: float) -> float:
-    """Return where a peak lies between its neighbours, from -0.5 to 0.5."""
-    return min(max((after - before) / (2 * abs(2 * peak - before - after) + 1e-20), -0.5), 0.5)
+@lru_cache(maxsize=64)
+def _shifts(carrier: Carrier) -> Shifts:
+    return Shifts(carrier.pilot_bins)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -13,14 +12,21 @@ from lumamark.cores import map_ahead
 from lumamark.marking.format.tile import Carrier
 from lumamark.marking.read import candidates
 from lumamark.marking.read.checks import Checks
-from lumamark.marking.read.decoding import Guess, Reading, read_at_once, with_rivals
+from lumamark.marking.read.decoding import Guess, Reading, at_own_size, read_at_once, with_rivals
 from lumamark.marking.read.report import marked_corners
-from lumamark.marking.read.thresholds import CONVINCING_EVIDENCE, MIN_COLLAGE_ZOOM
+from lumamark.marking.read.thresholds import (
+    COLLAGE_SIZES,
+    COLLAGE_STEPS,
+    CONVINCING_EVIDENCE,
+    GROWN_EVIDENCE,
+    MIN_COLLAGE_ZOOM,
+    STRETCHED_INSET_SIZES,
+)
 from lumamark.marking.read.views import View, Views
 from lumamark.pixels.plane import apply, translation
 
-_WINDOW = 576
-_FINEST_STEP = -5  # half octaves: about forty photos in one frame
+_WINDOW = 480
+_STRIDE = 320  # at most
 _MAX_VIEW_PIXELS = 12_000_000
 _MIN_BLANKED_PIXELS = 1024  # of a window, for it to be worth another look
 
@@ -31,13 +37,15 @@ def find_all(views: Views, carriers: Sequence[Carrier], checks: Checks, threads:
     """Slide a window over ever finer views, and blank each mark once it is read, so that weaker ones show."""
     found: list[Found] = []
     checks.trace.begin("collage")
-    for step in range(2, _FINEST_STEP - 1, -1):
-        zoom = views.nominal_zoom * 2 ** (step / 2)
-        if zoom < MIN_COLLAGE_ZOOM or math.prod(views.shape) / zoom**2 > _MAX_VIEW_PIXELS:
+    for step in COLLAGE_STEPS:
+        zoom = max(views.nominal_zoom * 2 ** (step / 2), MIN_COLLAGE_ZOOM)
+        if math.prod(views.shape) / zoom**2 > _MAX_VIEW_PIXELS:
             break
         # Two keys may each have marked the whole picture, one before a crop and one after it.
         for group in [[carrier] for carrier in carriers] if step >= 0 else [carriers]:
             found += _read_view(views, views.at_zoom(zoom), group, checks, threads, found)
+        if zoom == MIN_COLLAGE_ZOOM:
+            break
     checks.trace.begin(None)
     return _without_repeats(found)
 
@@ -67,8 +75,7 @@ def _read_view(
             guesses = _guesses(window(place), carriers)
         for guess in guesses:
             guess.note(checks, views)
-        # Many windows share one allowance of tag checks, so none may spend it on long lists.
-        while reading := next(filter(None, (read_at_once(guess, checks) for guess in guesses)), None):
+        while reading := next(filter(None, (_read(guess, checks, views) for guess in guesses)), None):
             corners = marked_corners(reading, View.of(whole.estimate * free, whole.to_picture))
             found += [(each, corners) for each in with_rivals(reading, carriers, checks)]
             before = np.count_nonzero(free[place])
@@ -79,9 +86,17 @@ def _read_view(
     return found
 
 
+def _read(guess: Guess, checks: Checks, views: Views) -> Reading | None:
+    """Many windows share one allowance of tag checks, so none may spend it on long lists."""
+    reading = read_at_once(guess, checks)
+    if reading or guess.candidate.evidence < GROWN_EVIDENCE:
+        return reading
+    return read_at_once(at_own_size(guess, views), checks)
+
+
 def _windows(view: View) -> Iterator[tuple[slice, slice]]:
     tops, lefts = (
-        np.linspace(0, max(side - _WINDOW, 0), max(math.ceil(2 * side / _WINDOW) - 1, 1)).astype(int)
+        np.linspace(0, max(side - _WINDOW, 0), max(math.ceil((side - _WINDOW) / _STRIDE), 0) + 1).astype(int)
         for side in view.shape
     )
     for top in tops:
@@ -97,8 +112,12 @@ def _guesses(view: View, carriers: Sequence[Carrier]) -> list[Guess]:
     """Return the guesses about a window that are worth reading."""
     if not _has_content(view.estimate):
         return []
-    pairs = itertools.product((candidates.turned, candidates.stretched), carriers)
-    guesses = (Guess(view, guesser(view.spectrum, carrier), carrier) for guesser, carrier in pairs)
+    guessers = ((candidates.turned, COLLAGE_SIZES), (candidates.stretched, STRETCHED_INSET_SIZES))
+    guesses = (
+        Guess(view, guesser(view.spectrum, each, sizes), each)
+        for guesser, sizes in guessers
+        for each in carriers
+    )
     return [guess for guess in guesses if guess.candidate.evidence > CONVINCING_EVIDENCE]
 
 

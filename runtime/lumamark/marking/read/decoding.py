@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -19,9 +20,10 @@ from lumamark.marking.read.candidates import Candidate, Family, pilot_score
 from lumamark.marking.read.checks import Checks, Decoded, Lead
 from lumamark.marking.read.growth import Surface, grow
 from lumamark.marking.read.views import View, Views
-from lumamark.pixels.plane import affine, apply, corners_of, stretch_of
+from lumamark.pixels.plane import affine, apply, corners_of, resize_matrix, stretch_of
 
-_MAX_REDRAWN_PIXELS = 1_000_000
+_MAX_REDRAWN_PIXELS = 2_000_000
+_SAME_AREA = 0.15  # the filter does as well on a tile whose area is this near to its own
 _MARGIN = 24  # around the centres of a surface's blocks
 
 _FREEDOM = {
@@ -29,6 +31,8 @@ _FREEDOM = {
     Family.TURNED: Freedom.SIMILARITY,
     Family.STRETCHED: Freedom.STRETCH,
     Family.FRAMED: Freedom.STRETCH,
+    Family.REPEATING: Freedom.AFFINE,
+    Family.TILTED: Freedom.AFFINE,
     Family.SKEWED: Freedom.AFFINE,
 }
 
@@ -54,9 +58,12 @@ class Reading(NamedTuple):
     to_view: np.ndarray  # 3x3, from the tiled plane to the view
 
 
-def read_aligned(view: View, carrier: Carrier, checks: Checks) -> Reading | None:
+def read_aligned(view: View, carriers: Sequence[Carrier], checks: Checks) -> Reading | None:
     """Read a view whose pixels are those of the working grid that was stamped."""
-    return _read_folded(fold_aligned(view.estimate), view, np.eye(3), carrier, checks)
+    spectrum = fold_aligned(view.estimate)
+    return next(
+        filter(None, (_read_folded(spectrum, view, np.eye(3), each, checks) for each in carriers)), None
+    )
 
 
 def with_rivals(reading: Reading, carriers: Sequence[Carrier], checks: Checks) -> list[Reading]:
@@ -87,16 +94,26 @@ def read_at_once(guess: Guess, checks: Checks) -> Reading | None:
     return Reading(decoded, carrier, view, to_view) if decoded else None
 
 
+def at_own_size(guess: Guess, views: Views) -> Guess:
+    """Return the same guess in a view that is filtered anew, at the size of tile that the filter knows best."""
+    view, candidate, carrier = guess
+    shape = scaled(view.shape, math.sqrt(abs(np.linalg.det(candidate.to_view))))
+    to_old = resize_matrix(shape, view.shape)
+    candidate = replace(candidate, to_view=np.linalg.inv(to_old) @ candidate.to_view)
+    return Guess(views.warped(view.to_picture @ to_old, shape), candidate, carrier)
+
+
 def read_patiently(guess: Guess, checks: Checks, views: Views, hurried: bool = False) -> Reading | None:
     """Read a candidate with long lists, then follow it over a tilted or curled print, and straighten that."""
     view, candidate, carrier = guess
-    chances, patch, surface = candidate.family.value, corners_of(view.shape), None
+    chances, patch, surface = float(candidate.family), corners_of(view.shape), None
     to_view, score = Fit(view.estimate, candidate.to_view, carrier).refined(_FREEDOM[candidate.family])
     # Any key's tile fills every bin, so another fleet's passes for this one until its neighbours are the noise.
     spectrum = fold(view.estimate, to_view)
     if pilot_score(spectrum, carrier) < thresholds.FOLDED_SCORE:
         return None
     evidence = max(candidate.evidence, score**2 / 2 - chances)
+    is_settled = False
     if view.whole:
         to_whole = np.linalg.inv(view.whole.to_picture) @ view.to_picture
         view, to_view, patch = view.whole, to_whole @ to_view, apply(to_whole, patch)
@@ -105,6 +122,7 @@ def read_patiently(guess: Guess, checks: Checks, views: Views, hurried: bool = F
             return reading
         in_view = block_centres(scaled(view.shape, BLOCK))
         surface = Surface(in_view, apply(np.linalg.inv(to_view), in_view), False, score**2 / 2)
+        is_settled = abs(abs(np.linalg.det(to_view)) - 1) < _SAME_AREA
 
     if hurried and evidence < thresholds.HURRIED_EVIDENCE:
         return None
@@ -115,6 +133,8 @@ def read_patiently(guess: Guess, checks: Checks, views: Views, hurried: bool = F
         grown = grow(view.estimate, to_view, patch, carrier)
         if grown and grown.gain > bar:
             surface, bar = grown, grown.gain * thresholds.REDRAW_GAIN
+        elif is_settled:  # drawing it again would change nothing
+            return None
         redrawn = surface and _redraw(view, surface, views)
         if not redrawn:
             return None
@@ -129,7 +149,7 @@ def read_patiently(guess: Guess, checks: Checks, views: Views, hurried: bool = F
 def _follow_up(guess: Guess, spectrum: np.ndarray, to_view: np.ndarray, checks: Checks) -> Reading | None:
     """Read a refined guess with long lists, and remember it in case nothing reads."""
     view, candidate, carrier = guess
-    evidence = max(pilot_score(spectrum, carrier), 0) ** 2 / 2 - candidate.family.value
+    evidence = max(pilot_score(spectrum, carrier), 0) ** 2 / 2 - candidate.family
     checks.lead = max(checks.lead, Lead(evidence, math.sqrt(abs(np.linalg.det(_linear(view, to_view))))))
     decoded = checks.decode(soft_bits(spectrum, carrier), carrier.key)
     return Reading(decoded, carrier, view, to_view) if decoded else None

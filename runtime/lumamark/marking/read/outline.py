@@ -29,7 +29,7 @@ from lumamark.marking.read.thresholds import (
 
 class Outline(NamedTuple):
     corners: np.ndarray  # [4, 2]: (x, y), clockwise from the top left
-    bows: np.ndarray  # [2]: how far the sides that run across, and those that run down, stray from straight
+    middles: np.ndarray  # [4, 2]: of the top, right, bottom and left sides, which may be bowed
     clarity: float  # its score for each pixel of its sides
 
 
@@ -61,9 +61,12 @@ def find_outlines(grid: np.ndarray, count: int) -> list[Outline]:
         rows, columns = [top, top, bottom, bottom], [left, right, right, left]
         corners = np.stack([x[rows, columns], y[rows, columns]], 1)
         if all(np.abs(corners - other.corners).max() > SAME_OUTLINE for other in outlines):
-            bends = np.abs([across[[top, bottom], 2], down[[left, right], 2]]).max(1)
-            size = np.ptp(corners, axis=0)
-            outlines.append(Outline(corners, bends * (size / 2) ** 2, best[top, bottom] / (2 * size.sum())))
+            middles = (corners + np.roll(corners, -1, 0)) / 2
+            middles[::2, 1] = _follow(across[[top, bottom]], middles[::2, 0])[0]
+            middles[1::2, 0] = _follow(down[[right, left]], middles[1::2, 1])[0]
+            outlines.append(
+                Outline(corners, middles, best[top, bottom] / (2 * np.ptp(corners, axis=0).sum()))
+            )
     return outlines
 
 

@@ -66,7 +66,7 @@ class Reader:
     def read_back(self, luma: Luma, key: Key) -> Result:
         """Read one key's tile where a stamp puts it."""
         views = self.views(luma)
-        reading = read_aligned(views.at_zoom(views.working_zoom), carrier_of(key), Checks())
+        reading = read_aligned(views.at_zoom(views.working_zoom), [carrier_of(key)], Checks())
         return tile_result(reading, views) if reading else Result()
 
     @one_blas_thread

@@ -6,7 +6,7 @@
               +---- straighten <---- grow <---+      (decoding, growth)
 
 A view is the filter network's estimate of the mark at one size, within one outline, or in a window. The
-pilots' power in its spectrum suggests scales and angles; their phases confirm one and give the shift. A fit
+pilots' power in its spectrum suggests sizes and angles; their phases confirm one and give the shift. A fit
 refines that map, the view is folded onto one tile, and its bits are decoded. A guess that holds only in part
 of a view, since the print is tilted or curled, is grown from there. `Reader` calls this for a picture or a pool.
 """
@@ -18,14 +18,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from lumamark.cores import map_ahead
 from lumamark.marking.format.grid import nominal_zoom, scaled
 from lumamark.marking.format.tile import Carrier
-from lumamark.marking.read import candidates, thresholds
+from lumamark.marking.read import candidates, pinhole, thresholds
 from lumamark.marking.read.candidates import Candidate
 from lumamark.marking.read.checks import Checks
 from lumamark.marking.read.decoding import (
@@ -36,17 +35,14 @@ from lumamark.marking.read.decoding import (
     read_patiently,
     with_rivals,
 )
+from lumamark.marking.read.outline import Outline
 from lumamark.marking.read.spectrum import Spectrum
+from lumamark.marking.read.tilts import tilted_guesses
 from lumamark.marking.read.views import View, Views
 from lumamark.pixels.plane import between, corners_of
 
 Guesser = Callable[[Spectrum, Carrier], Candidate]
-
-
-class _Step(NamedTuple):
-    view: View
-    carrier: Carrier
-    guesser: Guesser
+Step = Callable[[], Guess]  # searches one view for every key, and returns the best guess
 
 
 class Search:
@@ -60,8 +56,9 @@ class Search:
         reading = next(filter(None, self._aligned()), None)
         if not reading and search != "none":
             stages = self._stages(search)
+            steps = (step for stage in stages.values() for step in itertools.chain(stage, [None]))
             # Threads only guess ahead. Guesses are read in order, so the result is that of one thread.
-            with closing(map_ahead(_guess, self._steps(stages.values()), self._threads)) as guesses:
+            with closing(map_ahead(lambda step: step and step(), steps, self._threads)) as guesses:
                 attempts = (
                     attempt for name in stages for attempt in self._read(name, guesses, search == "quick")
                 )
@@ -74,59 +71,77 @@ class Search:
         for zoom in dict.fromkeys(
             (self._views.working_zoom, max(self._views.nominal_zoom, thresholds.MIN_ZOOM))
         ):
-            for carrier in self._carriers:
-                yield read_aligned(self._views.at_zoom(zoom), carrier, self._checks)
+            yield read_aligned(self._views.at_zoom(zoom), self._carriers, self._checks)
 
-    def _stages(self, search: str) -> dict[str, tuple[Iterable[View], Guesser]]:
-        crops, outlined = thresholds.CROP_STEPS, self._outlined()
-        first = {"crop, turn, mirror": (self._pyramid(crops), candidates.turned)}
+    def _stages(self, search: str) -> dict[str, Iterable[Step]]:
+        crops, inset = thresholds.CROP_STEPS, [thresholds.INSET_STEP]
+        first = {"crop, turn, mirror": self._steps(self._pyramid(crops), candidates.turned)}
         if search == "quick":
-            return {**first, "stretch": (self._pyramid((0, 1)), candidates.stretched)}
-        framed = partial(candidates.stretched, framed=True)
+            return {**first, "stretch": self._steps(self._pyramid((0, 1)), candidates.stretched)}
+        turned_inset = partial(candidates.turned, sizes=thresholds.INSET_SIZES)
+        stretched_inset = partial(candidates.stretched, sizes=thresholds.STRETCHED_INSET_SIZES)
         return {
             **first,
-            "clearest outline": (itertools.chain.from_iterable(itertools.islice(outlined, 1)), framed),
-            "stretch": (self._pyramid(crops), candidates.stretched),
-            "windows": (self._windows(), candidates.any_affine),
-            "other outlines": (itertools.chain.from_iterable(outlined), framed),
-            "inset": (self._pyramid((-1,)), candidates.turned),
-            "stretch and turn": (self._pyramid((0, 1, 2)), candidates.skewed),
-            "small inset": (self._pyramid((-2,)), candidates.stretched),
-            "small inset, turned": (self._pyramid((-2,)), candidates.turned),
+            "clearest outline": self._outlined(slice(1), 1.0),
+            "stretch": self._steps(self._pyramid(crops), candidates.stretched),
+            "close-up": self._tilted(0, thresholds.CLOSE_WINDOW),
+            "other outlines": self._outlined(slice(1, None), thresholds.RIVAL_SIZE),
+            "inset": self._steps(self._pyramid(inset), turned_inset, stretched_inset),
+            "tilted inset": self._tilted(thresholds.INSET_STEP, thresholds.INSET_WINDOW),
+            "repeats": self._steps(self._pyramid((0, 1, 2)), candidates.repeating),
+            "windows": self._windows(),
+            "stretch and turn": self._steps(self._pyramid((0, 1, 2)), candidates.skewed),
         }
 
-    def _steps(self, stages: Iterable[tuple[Iterable[View], Guesser]]) -> Iterator[_Step | None]:
-        """Yield each stage's steps, and None after them."""
-        for views, guesser in stages:
-            for view in views:
-                yield from (_Step(view, carrier, guesser) for carrier in self._carriers)
-            yield None
+    def _steps(self, views: Iterable[View], *guessers: Guesser) -> Iterator[Step]:
+        def step(view: View, guesser: Guesser) -> Guess:
+            return _best(Guess(view, guesser(view.spectrum, each), each) for each in self._carriers)
 
-    def _pyramid(self, steps: Sequence[int]) -> Iterator[View]:
+        return (partial(step, view, guesser) for view in views for guesser in guessers)
+
+    def _pyramid(self, steps: Sequence[float]) -> Iterator[View]:
         for step in steps:
             zoom = self._views.nominal_zoom * 2 ** (step / 2)
             fits = zoom >= (thresholds.MIN_INSET_ZOOM if step < 0 else thresholds.MIN_ZOOM)
             if fits and min(scaled(self._views.shape, zoom)) >= thresholds.MIN_VIEW_SIDE:
                 yield self._views.at_zoom(zoom)
 
-    def _windows(self) -> Iterator[View]:
-        for step, count in thresholds.WINDOWS.items():
+    def _windows(self) -> Iterator[Step]:
+        for step, pixel, count in thresholds.WINDOWS:
+            span, (least, most) = round(pixel * thresholds.WINDOW_SIDE), thresholds.SIZES
+            guesser = partial(candidates.any_affine, sizes=(least / pixel, most / pixel))
             for view in self._pyramid((step,)):
-                yield from view.windows(thresholds.WINDOW_SIDE, count)
+                windows = (view.part(centre, span, pixel) for centre in view.centres(span, count))
+                yield from self._steps(windows, guesser)
 
-    def _outlined(self) -> Iterator[list[View]]:
-        """Straighten what looks like a picture within the frame, to the size at which it would be stamped.
+    def _tilted(self, step: float, window: thresholds.Window) -> Iterator[Step]:
+        def guess(view: View) -> Guess:
+            # Where a print may fill only part of the frame, the wall can look more promising than it does.
+            span = round(window.side * window.pixel)
+            centre = corners_of(view.shape).mean(0) if step < 0 else next(view.centres(span, 1))
+            return _best(tilted_guesses(view, centre, window, self._carriers))
 
-        With each comes its middle, if its sides are bowed: that much of a curled print is nearly flat.
-        """
-        for corners, bows, _ in self._views.outlines():
-            top, right, bottom, left = np.linalg.norm(corners - np.roll(corners, -1, 0), axis=1)
-            seen = (math.ceil((left + right) / 2), math.ceil((top + bottom) / 2))
-            shape = scaled(seen, nominal_zoom(seen))
-            view = self._views.warped(between(corners_of(shape), corners), shape)
-            width, height = np.where(bows > thresholds.BOWED_PIXELS, thresholds.BOWED_SHARE, 1) * shape[::-1]
-            middle = view.part(corners_of(shape).mean(0), (round(height), round(width)))
-            yield [view] if middle.shape == shape else [middle, view]
+        return (partial(guess, view) for view in self._pyramid((step,)))
+
+    def _outlined(self, ranks: slice, size: float) -> Iterator[Step]:
+        """Search what look like pictures within the frame, straightened so that a whole one's tile has this size."""
+        least, most = thresholds.STRETCHED_SIZES
+        framed = partial(candidates.stretched, sizes=(size * least, size * most), framed=True)
+        for outline in self._views.outlines()[ranks]:
+            yield from self._steps(self._flattened(outline, size), framed)
+
+    def _flattened(self, outline: Outline, size: float) -> Iterator[View]:
+        corners, middles, clarity = outline
+        top, right, bottom, left = np.linalg.norm(corners - np.roll(corners, -1, 0), axis=1)
+        seen = (math.ceil((left + right) / 2), math.ceil((top + bottom) / 2))
+        if nominal_zoom(seen) < thresholds.MIN_OUTLINE_ZOOM or clarity < thresholds.MIN_CLARITY:
+            return
+        shape = scaled(seen, nominal_zoom(seen) / size)
+        to_picture = between(corners_of(shape), corners)
+        curls = pinhole.curls(to_picture, shape, middles, self._views.shape)
+        yield self._views.warped(to_picture, shape, next(curls, None))
+        if clarity > thresholds.CURLED_CLARITY:
+            yield from (self._views.warped(to_picture, shape, bend) for bend in curls)
 
     def _read(self, stage: str, guesses: Iterator[Guess | None], hurried: bool) -> Iterator[Reading | None]:
         """Give each of a stage's guesses a quick try, and the best a patient one.
@@ -134,19 +149,28 @@ class Search:
         A strong mark half matches in views of the wrong size, so patience waits until all have been seen.
         """
         self._checks.trace.begin(stage)
-        best: Guess | None = None
+        luck = thresholds.LUCK_OF_KEYS * math.log(len(self._carriers))
+        best, most = None, -math.inf
         while guess := next(guesses):
             guess.note(self._checks, self._views)
-            if guess.view.whole:  # a part holds too few bits to read, and what lies around it soon tells
-                if guess.candidate.evidence > thresholds.LOCAL_EVIDENCE:
-                    yield read_patiently(guess, self._checks, self._views)
-            elif guess.candidate.evidence > thresholds.QUICK_EVIDENCE:
+            evidence = _weighed(guess) - luck
+            if evidence > most:
+                best, most = guess, evidence
+            if not guess.view.whole and evidence > thresholds.QUICK_EVIDENCE:  # a window holds too few bits
                 yield read_at_once(guess, self._checks)
-                if best is None or guess.candidate.evidence > best.candidate.evidence:
-                    best = guess
-        if best and best.candidate.evidence > thresholds.PATIENT_EVIDENCE:
+        if best and most > (thresholds.LOCAL_EVIDENCE if best.view.whole else thresholds.PATIENT_EVIDENCE):
             yield read_patiently(best, self._checks, self._views, hurried)
 
 
-def _guess(step: _Step | None) -> Guess | None:
-    return step and Guess(step.view, step.guesser(step.view.spectrum, step.carrier), step.carrier)
+def _weighed(guess: Guess) -> float:
+    """Return a guess's evidence, with that of its data bins if the pilots leave it in doubt."""
+    view, candidate, carrier = guess
+    least, most = thresholds.DOUBTFUL_EVIDENCE
+    is_doubtful = least < candidate.evidence < most and not view.whole
+    return candidate.evidence + (
+        candidates.data_evidence(view.spectrum, candidate, carrier) if is_doubtful else 0
+    )
+
+
+def _best(guesses: Iterable[Guess]) -> Guess:
+    return max(guesses, key=lambda guess: guess.candidate.evidence)

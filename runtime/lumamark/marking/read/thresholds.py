@@ -9,6 +9,17 @@ ray-cast webcam, "chosen" by judgement and not varied, or a "budget" of time, me
 here can make a tag pass that should not but MAX_TAG_CHECKS.
 """
 
+from typing import NamedTuple
+
+
+class Window(NamedTuple):
+    """A square of a view that is straightened for each tilt of a print."""
+
+    side: int  # in its own pixels
+    pixel: float  # their size in the view's
+    sizes: tuple[float, float]  # of the tile in the view, that are sought
+
+
 # Tag checks
 MAX_TAG_CHECKS = 1000  # in one verdict. Derived: a false accept is at most 1000 / 2^40 = 9.1e-10 likely
 RESERVED_CHECKS = 200  # only for short lists, so that early wrong guesses cannot starve a right one. Budget
@@ -20,7 +31,9 @@ SNR_PER_BIT = 2.0  # power ratio at which half of all code words decode: a margi
 COARSE_SCORE = 4.0  # derived: chance passes it on 1 picture in 150, among 216 poses and steps
 COARSE_STRETCHED_SCORE = 5.2  # derived: 1 in 500, with 81 aspect ratios for each
 ALIGNED_SCORE = 3.0  # derived: 1 in 700, with no geometry to choose
+HOPELESS_EVIDENCE = -4.0  # below it, the shift is not worked out. Derived: that adds under 2.5
 QUICK_EVIDENCE = 1.5  # for a fit and short lists. Tuned: about 1 chance guess in 18 passes it
+LUCK_OF_KEYS = 0.75  # times the log of the number of keys, added to the bars for trying a guess. Budget
 PATIENT_EVIDENCE = 2.5  # for the best guess of a stage to be grown. Tuned
 # Of a fitted guess, for patience. Derived: chance gives 4.6 at its best shift
 FOLDED_SCORE = 5.0
@@ -36,6 +49,13 @@ SEEN_CODE_EVIDENCE = 10.0
 # Ranking and refining guesses
 PILOT_CAP = 3.0  # times the noise's amplitude: one loud peak, as from a fence, proves nothing. Tuned
 UNTURNED_PRIOR = 3.0  # log odds, since most copies are neither turned nor mirrored. Tuned
+SETTLED_SCORE = 14.0  # of a fit, for it to need no second start. Chosen: twice what a mark needs
+DOUBTFUL_EVIDENCE = (
+    -1.0,
+    14.0,
+)  # within which a guess's data bins are heard too. Chosen: chance reaches about 7
+DATA_SCORE = 2.0  # what they score for a mark that only just reads. Tuned: from 1.5 to 5, by its bands
+DATA_TILES = 6  # in a view, for the gaps between its bins to be resolved. Derived
 BENT_GAIN = 3.0  # log odds by which a grown map must beat the affine one. Chosen
 GROWN_EVIDENCE = 5.0  # for a grown map to be straightened and read. Chosen
 STRETCH_GAIN = 12.0  # score², for the coarse layer to report a stretch. Derived: 1 in 25, among 81 ratios
@@ -43,18 +63,29 @@ STRETCH_GAIN = 12.0  # score², for the coarse layer to report a stretch. Derive
 REDRAW_GAIN = 1.15
 REDRAWS = 3  # Budget
 
-# Where the search looks
+# Where the search looks. Sizes are the tile's in a view, as multiples of its own.
 CROP_STEPS = (0, 1, 2, 3, 4)  # derived: a crop to 4% of the area enlarges the tile five times
-SCALE_REACH = 0.21  # natural log of the tile's size within a view. Derived: half a step, and a little
-STRETCH_REACH = 0.42  # the same for each axis alone. Budget
+SIZES = (0.81, 1.23)  # derived: half a step each way, and a little
+STRETCHED_SIZES = (0.657, 1.522)  # the same for each axis alone. Budget
+INSET_STEP = -1.35  # one view for all smaller tiles. Budget: the filter loses 2 dB at a size of 0.7
+INSET_SIZES = (0.655, 1.3)  # derived: from the least that the format promises, up to the next view's
+STRETCHED_INSET_SIZES = (0.56, 1.3)  # Budget
 # Natural log of the aspect ratio of a picture that was stretched, then turned. Budget
 TURNED_STRETCH_REACH = 0.3
 # Natural log of the stretch in any direction, within a window. Derived: a turn of 45 degrees
 SKEW_REACH = 0.36
+REPEAT_SIZES = (0.6, 1.7)  # of each side of a tile that is found by its repeats. Chosen
 OUTLINES = 4  # quadrilaterals that are straightened and searched. Budget
+MIN_CLARITY = (
+    0.06  # of an outline, for it to be searched. Tuned: a print's was 0.09 before blinds, and else 0.13
+)
+RIVAL_SIZE = 0.75  # at which all but the clearest are drawn. Budget
+MIN_OUTLINE_ZOOM = 0.3  # picture pixels to a tile's pixel: a photo about 210 px wide. Chosen
 MIN_ZOOM = 0.2  # picture pixels to a view's pixel; below it, the tile's bands are gone. Tuned
-MIN_INSET_ZOOM = 0.45  # the same, for a picture that fills part of the frame. Tuned
-MIN_COLLAGE_ZOOM = 0.35  # the same in a collage: a photo about 250 px wide. Budget
+MIN_INSET_ZOOM = 0.4  # the same, for a picture that fills part of the frame. Tuned
+MIN_COLLAGE_ZOOM = 0.45  # the same in a collage, whose finest view so reaches a photo 200 px wide. Budget
+COLLAGE_STEPS = (2, 1, 0, -2, -4)  # the last reaches about forty photos in one frame. Budget
+COLLAGE_SIZES = (0.575, 1.23)  # derived: in a view with none at the next finer step
 MIN_VIEW_SIDE = 32  # pixels. Derived: one block of a fit
 
 # Runs of frames. Agreement is between soft bits and a code word, in standard deviations of chance.
@@ -98,11 +129,25 @@ GROWTH_CAUTION = 0.6  # the share of the data's precision that the next round's 
 GROWTH_ROUNDS = 30  # Budget
 GROWING_GAIN = 16.0  # log odds, below which a growth is given up after five rounds. Chosen
 LOCAL_EVIDENCE = -1.5  # for a window's guess to be grown. Tuned
-WINDOW_SIDE = 112  # over which a close-up's perspective is nearly affine. Tuned
-WINDOWS = {0: 8, 1: 7, -1: 3, 2: 2}  # searched at each step, in this order. Budget
-# An outline with a side this far from straight is also searched in its middle alone. Chosen
-BOWED_PIXELS = 2.5
-BOWED_SHARE = 0.42  # of the outline that is that middle. Derived: a 5% curl bends it by under a pixel
+WINDOW_SIDE = 112  # in its own pixels. Budget
+# The step, the size of a pixel and the count of the windows that are searched for any affine map. Large ones suit a
+# sheared copy, and small ones a perspective that no camera gives. Budget
+WINDOWS = ((0, 1.6, 1), (1, 1.6, 1), (0, 1.0, 2), (1, 1.0, 1), (2, 1.0, 1))
+
+# A camera's view of a print. A slope is the tangent of the print's tilt.
+FOCAL_LENGTH = 0.78  # of the frame's longer side. Chosen: a webcam's 65 degrees
+TILT_REACH = 0.42  # slope. Budget
+TILT_STEP = 0.122  # slope. Derived: the nearest tilt leaves about half a pixel of error in a window
+CLOSE_WINDOW = Window(105, 2.4, (0.85, 1.7))  # Tuned
+INSET_WINDOW = Window(158, 2.4, (0.75, 1.4))  # Tuned
+CURLS = (
+    0.012,
+    0.15,
+)  # the change of a print's height from its sides to its middle that counts as one. Chosen
+# Edges do not show how a curl slides the picture along them. That has a part that leans to one side, which depends on
+# the lens, and a part that swells from the middle, which depends on the paper. These shares of each are tried. Derived
+CURL_SHARES = ((1, 1), (0, 0), (0.6, 0.75), (1.4, 1.25), (1, 0.7), (1, 1.3))
+CURLED_CLARITY = 0.18  # of an outline, for more than the first of these to be tried. Budget
 
 # Bands, in cycles a tile: where a response that the pilots may choose falls to a half.
 BAND_EDGES = (19, 23, 28, 35, 48, 1000)  # Chosen

@@ -44,34 +44,44 @@ class View:
         """Wrap an estimate that is already made."""
         return cls(lambda: estimate, (estimate.shape[0], estimate.shape[1]), to_picture)
 
-    def part(self, centre: np.ndarray, shape: Shape) -> View:
-        """Return as much of this shape around an (x, y) centre as lies within this view."""
-        height, width = min(self.shape[0], shape[0]), min(self.shape[1], shape[1])
+    def part(self, centre: np.ndarray, side: int, pixel: float) -> View:
+        """Return as much of a square around an (x, y) centre as lies within this view, in pixels of this size."""
+        height, width = min(self.shape[0], side), min(self.shape[1], side)
         room = (self.shape[1] - width, self.shape[0] - height)
         left, top = (centre - (width / 2, height / 2)).clip(0, room).astype(int)
-        to_picture = self.to_picture @ translation((left, top))
+        shape, box = scaled((height, width), pixel), np.s_[top : top + height, left : left + width]
+        to_picture = self.to_picture @ translation((left, top)) @ resize_matrix(shape, (height, width))
         part = View(
-            lambda: self.estimate[top : top + height, left : left + width], (height, width), to_picture
+            lambda: cv2.resize(self.estimate[box], shape[::-1], interpolation=cv2.INTER_AREA),
+            shape,
+            to_picture,
         )
         part.whole = self
         return part
 
-    def windows(self, side: int, count: int) -> Iterator[View]:
-        """Yield the squares in which a mark would show best, which is where the filter's output is largest."""
+    def centres(self, side: int, count: int) -> Iterator[np.ndarray]:
+        """Yield the middles of the squares in which a mark would show best: where the filter's output is largest."""
         cells = scaled(self.shape, _CELL)
-        power = cv2.resize(np.abs(self.estimate), cells[::-1], interpolation=cv2.INTER_AREA)
+        power = cv2.resize(np.abs(self.estimate[::2, ::2]), cells[::-1], interpolation=cv2.INTER_AREA)
         y, x = np.ogrid[-1 : 1 : cells[0] * 1j, -1 : 1 : cells[1] * 1j]
         power *= np.exp(-0.5 * (x**2 + y**2))  # a print is held in the middle
         span = side // _CELL
         for _ in range(count):
             sums = cv2.blur(power, (span, span), borderType=cv2.BORDER_CONSTANT)
             row, column = divmod(int(sums.argmax()), cells[1])
-            if sums[row, column] <= 0:
-                return
-            yield self.part(np.array([column, row]) * _CELL, (side, side))
+            yield np.array([column, row]) * _CELL
             power[
                 max(row - span // 2, 0) : row + span // 2, max(column - span // 2, 0) : column + span // 2
             ] *= 0.4
+
+    def resampled(self, to_view: np.ndarray, shape: Shape, interpolation: int) -> View:
+        """Return this estimate on a grid of another shape, whose pixels `to_view` maps to these."""
+        flags = cv2.WARP_INVERSE_MAP | interpolation
+        return View(
+            lambda: cv2.warpPerspective(self.estimate, to_view, shape[::-1], flags=flags),
+            shape,
+            self.to_picture @ to_view,
+        )
 
     def locate(self, points: np.ndarray) -> np.ndarray:
         """Map (x, y) points of this view into the picture."""
@@ -129,7 +139,7 @@ class Views:
             grid = self.grid(self.nominal_zoom)
             to_picture = resize_matrix((grid.shape[0], grid.shape[1]), self.shape)
             found = find_outlines(grid, OUTLINES)
-            self._outlines = [each._replace(corners=apply(to_picture, each.corners)) for each in found]
+            self._outlines = [Outline(apply(to_picture, a), apply(to_picture, b), c) for a, b, c in found]
         return self._outlines
 
     def held_outline(self) -> np.ndarray | None:
