@@ -15,7 +15,6 @@ from tests.runtime.server.support import KEY
 INSTALL = Path(__file__).parents[2] / "deploy/camera/install"
 FIRMWARE = """
 import sys, numpy, lumamark
-sys.modules["lumamark.jit.compiler"] = None
 camera = lumamark.Camera(lumamark.Key.load("camera.key"), "captures.jsonl")
 still = numpy.load("frame.npy")
 print(camera.capture(still).payload.hex())
@@ -24,6 +23,7 @@ for height, width in ((240, 320), (1080, 1920)):
     with camera.recording(bit_depth=10) as recording:
         for number in range(5):
             recording.stamp(numpy.full((height, width), 400 + number, "uint16"), number / 2)
+assert "numba" not in sys.modules, "something was compiled"
 """
 
 

@@ -17,6 +17,7 @@ _BUNDLED = {
     "asound|crypt|de265|fribidi|gmp|gnutls|heif|keyutils|nettle|quadmath|tasn1|unistring|vips": "LGPL",
     "gfortran|gomp": "GCC runtime exception",
 }
+_FAMILIES = r"(?<!0)BSD|MIT|Apache|MPL|PSF|LGPL|Python|Proprietary"  # each is spelt in many ways
 _TOOLS = ("test", "test-runtime")
 EXTRAS_HEADER = ("Install", "MB", "Packages' licences", "Copyleft libraries in the wheels")
 PACKAGES_HEADER = ("Package", "MB", "Licence", "Copyleft libraries in the wheel")
@@ -96,9 +97,4 @@ def _licences(package: metadata.Distribution) -> list[str]:
     ]
     stated = fields.get_all("License-Expression") or classified or fields.get_all("License") or ["unstated"]
     names = (name for text in stated for name in re.split(r" AND |, ", text.partition("\n")[0]))
-    # The same licence is spelt in many ways.
-    short = r"^(?:The |\d-Clause |Mozilla.*\()?(BSD|MIT|Apache|MPL|PSF|Python)\b.*"
-    return [
-        re.sub(short, r"\1", name.strip("() "), flags=re.IGNORECASE).replace("Python", "PSF")
-        for name in names
-    ]
+    return [match[0] if (match := re.search(_FAMILIES, name)) else name.strip("() ") for name in names]
