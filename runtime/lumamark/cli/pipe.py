@@ -143,11 +143,11 @@ def _widen(stream: Any) -> None:
 
 
 def _verify(marker: Marker, formats: list[FrameFormat]) -> None:
-    from lumamark.marking.read.frames import StreamReader
+    from lumamark.marking.read.frames import Sample, StreamReader
     from lumamark.pipeline.results import Mark, Outcome, Report
 
     reader = StreamReader(marker)
-    result = reader.first_mark(reader.views(formats[0].luma(frame)) for frame in _frames(formats))
+    result = reader.first_mark(Sample(0, 0, reader.views(formats[0].luma(each))) for each in _frames(formats))
     click.echo(
         json.dumps(Outcome("-", "read", report=Report((Mark(result),) if result else ())).verify_record())
     )

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from lumamark.marking.marker import Marker
-from lumamark.marking.read.frames import SAMPLES_PER_S, SCREENED_PER_S, StreamReader
-from lumamark.marking.read.spans import Sample, find_spans, first_span
+from lumamark.marking.read.frames import SAMPLES_PER_S, SCREENED_PER_S, Sample, StreamReader
+from lumamark.marking.read.spans import find_spans, first_span
 from lumamark.marking.result import Result, Trace
 from lumamark.marking.rule import RoundTrip, refuse_marked, stamp_checked
 from lumamark.marking.stamp import StreamWriter
@@ -129,16 +129,18 @@ def samples(
     frames: Iterable[Any],
     progress: Progress | None,
 ) -> Iterator[Sample]:
-    """Keep a few of each second's frames. A sample lasts until the next."""
-    kept, kept_s, end_s = None, -1.0, 0.0
+    """Keep a few of each second's frames, and key frames rather than others. A sample lasts until the next."""
+    kept, kept_s, end_s, kept_is_key, was_key = None, -1.0, 0.0, False, False
     for frame in frames:
-        time_s = video.time_s(frame)
+        time_s, is_key, was_key = video.time_s(frame), frame.key_frame and not was_key, frame.key_frame
         end_s = time_s + float((frame.duration or 0) * frame.time_base)
         if math.floor(time_s * SAMPLES_PER_S) > math.floor(kept_s * SAMPLES_PER_S):
             if kept is not None:
-                yield Sample(kept_s, time_s, reader.views(grey(kept)))
-            kept, kept_s = frame, time_s
+                yield Sample(kept_s, time_s, reader.views(grey(kept)), kept_is_key)
+            kept, kept_s, kept_is_key = frame, time_s, is_key
             if progress:
                 progress(time_s, video.duration_s)
+        elif is_key:
+            kept, kept_is_key = frame, True
     if kept is not None:
-        yield Sample(kept_s, end_s, reader.views(grey(kept)))
+        yield Sample(kept_s, end_s, reader.views(grey(kept)), kept_is_key)

@@ -33,6 +33,7 @@ from lumamark_calibration.options import part_option
     type=click.Path(file_okay=False, path_type=Path),
     help="A folder that keeps the copies for another run.",
 )
+@click.option("--hand-held", is_flag=True, help="Shake each clip's first 15 s, as `bench video` does.")
 @click.option("--failures", is_flag=True, help="Describe each trial that failed.")
 @click.option("--seed", type=click.IntRange(0), default=0)
 def timeline(sources: tuple[Path, ...], parts: tuple[str, ...], seed: int, **given: Any) -> None:
@@ -44,11 +45,13 @@ def timeline(sources: tuple[Path, ...], parts: tuple[str, ...], seed: int, **giv
 
         from lumamark.marking.marker import Marker
         from lumamark_calibration.bench.timeline import costs, trials
-        from lumamark_calibration.bench.timeline.copies import Clip
+        from lumamark_calibration.bench.timeline.copies import Clip, hand_held
 
     marker = Marker(Key.from_seed(b"timeline benchmark").for_device(1, "Benchmark"), threads=1)
     with tempfile.TemporaryDirectory() as scratch:
         folder = given["keep"] or Path(scratch)
+        if given["hand_held"]:
+            sources = tuple(hand_held(each, folder, seed) for each in sources)
         clips = [
             Clip(marker, each, folder / f"{each.name}-{given['preset']}", given["preset"]) for each in sources
         ]

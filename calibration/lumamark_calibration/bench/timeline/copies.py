@@ -20,9 +20,12 @@ from lumamark.pipeline.stamping import embed_file
 from lumamark.pipeline.verifying import verify_file
 from lumamark.records import Listing, Manifest
 from lumamark.records.timeline.footage import Footage
+from lumamark_calibration.bench.video import cameras
 
 CRF, RESIZE = 28, 0.75
 FOREIGN = -1  # in a list of frames
+
+_HAND_HELD_S = 15
 
 Painter = Callable[[int, np.ndarray], None]  # changes a frame's luma, given its place in the copy
 
@@ -115,6 +118,15 @@ class Clip:
                 ours[at] = cv2.resize(frame, ours.shape[:0:-1], interpolation=cv2.INTER_AREA)
         footage = Footage(self.footage.shape, np.arange(len(order) + 1) / float(self.rate), samples, details)
         return self.manifest.check(self.marker.keys, self.honest.result, footage)
+
+
+def hand_held(source: Path, folder: Path, seed: int) -> Path:
+    """Write a clip's start as a hand-held camera would have filmed it."""
+    if not (path := folder / f"{source.stem}-hand-held-{seed}.mp4").exists():
+        footage = cameras.Footage.of(source, _HAND_HELD_S).shaken(np.random.default_rng(seed))
+        folder.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(footage.encoded(crf=12, preset="ultrafast"))
+    return path
 
 
 def _decoded(path: Path, size: tuple[int, int] | tuple[()] = ()) -> Iterator[np.ndarray]:

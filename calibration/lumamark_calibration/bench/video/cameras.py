@@ -58,7 +58,7 @@ class Footage:
         return Footage(frames, self.rate)
 
     def encoded(self, **options: object) -> bytes:
-        """Return an MP4 by x264, at its default preset."""
+        """Return an MP4 by x264, with these options."""
         memory, (rows, width) = io.BytesIO(), self.frames[0].shape
         with av.open(memory, "w", format="mp4") as output:
             settings = {name: str(value) for name, value in options.items()}

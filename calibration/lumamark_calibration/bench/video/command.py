@@ -28,14 +28,20 @@ _STREAMS = (("nv12", 3840, 2160), ("p010", 3840, 2160), ("nv12", 1920, 1080), ("
     "--seconds", type=click.FloatRange(3), help="Take only each clip's start; size and bitrates take 6."
 )
 @click.option("--scored-frames", type=click.IntRange(1), default=6, help="Of each clip, for SSIMULACRA2.")
+@click.option("--strength", type=click.FloatRange(0, min_open=True), default=1.0, help="Of the mark.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="For the key, the payloads and the crops.")
 def video(
-    clips: tuple[Path, ...], parts: tuple[str, ...], seconds: float | None, scored_frames: int, seed: int
+    clips: tuple[Path, ...],
+    parts: tuple[str, ...],
+    seconds: float | None,
+    scored_frames: int,
+    strength: float,
+    seed: int,
 ) -> None:
     """Measure the mark in video: survival of H.264, invisibility, cost in bits, and the speed of streams and files."""
     from lumamark.marking.marker import Marker
 
-    marker = Marker(Key.from_seed(f"video benchmark {seed}".encode()), threads=1)
+    marker = Marker(Key.from_seed(f"video benchmark {seed}".encode()), strength=strength, threads=1)
     with needs_extra("calibration"):
         if "robustness" in parts:
             click.echo(_robustness(marker, clips, seed, scored_frames, seconds) + "\n")

@@ -15,8 +15,7 @@ import av
 import numpy as np
 
 from lumamark.marking.marker import Marker
-from lumamark.marking.read.frames import StreamReader
-from lumamark.marking.read.spans import Sample
+from lumamark.marking.read.frames import Sample, StreamReader
 from lumamark.marking.stamp.stream import StreamWriter
 from lumamark.media.video.planes import is_limited_range, luma_plane
 from lumamark.media.video.source import open_source
@@ -110,10 +109,7 @@ def measure(
 
 def windows_read(marker: Marker, copy: Path | bytes, payload: bytes) -> list[bool]:
     """Say of every three seconds of a video whether they alone give the exact payload."""
-    return [
-        StreamReader(marker).first_mark(each.views for each in window).payload == payload
-        for window in _windows(marker, copy)
-    ]
+    return [StreamReader(marker).first_mark(window).payload == payload for window in _windows(marker, copy)]
 
 
 def _windows(marker: Marker, copy: Path | bytes) -> Iterator[list[Sample]]:

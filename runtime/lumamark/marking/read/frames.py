@@ -31,6 +31,15 @@ SAMPLES_PER_S = 8  # of a recording; neighbouring frames share their picture and
 SCREENED_PER_S = 4
 
 
+class Sample(NamedTuple):
+    """One of a recording's frames, which stands for those until the next sample."""
+
+    start_s: float
+    end_s: float
+    views: Views
+    is_key: bool = False  # a key frame among others that are predicted
+
+
 class Plan(NamedTuple):
     """How hard to search at one frame, if at all."""
 
@@ -116,10 +125,10 @@ class StreamReader:
         checks, plan = Checks(self._checker, self._trace), Plan(steady=self._search)
         return self._conclude(self._read_pools(plan, checks) if self._pictures.frames else Result(), checks)
 
-    def first_mark(self, frames: Iterable[Views]) -> Result:
+    def first_mark(self, samples: Iterable[Sample]) -> Result:
         """Return the first mark in a recording, and take no more of its frames."""
-        for views in frames:
-            if result := self._take(views, recorded):
+        for sample in samples:
+            if result := self._take(sample.views, recorded, sample.is_key):
                 return result
         return self.verdict() if self._unsearched else Result()
 
@@ -136,7 +145,7 @@ class StreamReader:
         for views in frames:
             if self._pictures.shape != views.shape:
                 self.reset()
-            self._pictures.pool(views, is_filtered=False)
+            self._pictures.pool(views)
         return self._conclude(self._read_pools(Plan(steady=self._search), checks), checks)
 
     def reset(self) -> None:
@@ -156,7 +165,7 @@ class StreamReader:
         return presence(result, views, self._reader.carriers)
 
     @one_blas_thread
-    def _take(self, views: Views, schedule: Schedule) -> Result:
+    def _take(self, views: Views, schedule: Schedule, is_key: bool = False) -> Result:
         if self._pictures.shape != views.shape:
             self.reset()
         plan, checks = schedule(self._pictures.frames + 1, self._search), Checks(self._checker, self._trace)
@@ -170,7 +179,7 @@ class StreamReader:
             checks.with_earlier, hint = None, result.hint
             self._is_glimpsed = checks.lead.evidence > GLIMPSE_EVIDENCE and not checks.trace.unchecked
         if not result:
-            self._pictures.pool(views, is_filtered=bool(plan.alone))
+            self._pictures.pool(views, bool(plan.alone), is_key)
             self._unsearched = 0 if plan.steady == self._search else self._unsearched + 1
             if schedule is live:
                 self._stack.add(views)

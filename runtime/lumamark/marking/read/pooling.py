@@ -16,8 +16,9 @@ from lumamark.marking.read.thresholds import CROP_STEPS, MEMORY_FRAMES, MIN_VIEW
 from lumamark.marking.read.views import Views, stand_in
 from lumamark.pixels.luma import Shape
 
-_GROUP_FRAMES = (3, 8)  # filtered together: the fewest in a fast scene, and the most
-_GROUP_LEVELS = 16.0  # a frame's mean distance from its group, above which the scene is fast
+_GROUP_FRAMES = (3, 8)  # filtered together: the fewest in a moving scene, and the most
+_GROUP_LEVELS = 1.5  # a frame's mean distance from its group, above which the scene moves
+_KEY_WEIGHT = 4  # a key frame is the least compressed, and owes nothing to the marks of other frames
 
 
 class MeanPicture:
@@ -38,8 +39,8 @@ class MeanPicture:
 class _Sums:
     """Fading sums of filtered frames, at some sizes.
 
-    The filter does as well on the mean of a few frames as on each, unless the scene moves fast. So frames wait, and
-    are filtered together.
+    The filter does nearly as well on the mean of a few frames as on each, and on that of many in a still scene. So
+    frames wait, and are filtered together.
     """
 
     def __init__(self, network: Network, shape: Shape, zooms: list[float]) -> None:
@@ -50,10 +51,10 @@ class _Sums:
         self._totals = {size: np.zeros(size, np.float32) for size in self._zooms}
         self._waiting = MeanPicture()
 
-    def add_filtered(self, views: Views, frames: int = 1) -> None:
+    def add_filtered(self, views: Views, frames: int, weight: int) -> None:
         for size, total in self._totals.items():
             fading = (1 - 1 / MEMORY_FRAMES) ** frames
-            cv2.addWeighted(total, fading, views.at_zoom(self._zooms[size]).estimate, frames, 0, dst=total)
+            cv2.addWeighted(total, fading, views.at_zoom(self._zooms[size]).estimate, weight, 0, dst=total)
 
     def add(self, grid: np.ndarray) -> None:
         waiting, (fewest, most) = self._waiting, _GROUP_FRAMES
@@ -69,7 +70,9 @@ class _Sums:
     def totals(self) -> list[np.ndarray]:
         waiting, self._waiting = self._waiting, MeanPicture()
         if waiting.frames and self._totals:
-            self.add_filtered(stand_in(waiting.grid, self._shape, self._network), waiting.frames)
+            self.add_filtered(
+                stand_in(waiting.grid, self._shape, self._network), waiting.frames, waiting.frames
+            )
         return list(self._totals.values())
 
 
@@ -82,7 +85,7 @@ class PicturePool(MeanPicture):
         self._steps = CROP_STEPS[: 1 if search == "none" else -1]
         self._sums: list[_Sums] = []  # for an uncropped copy, and for crops
 
-    def pool(self, views: Views, is_filtered: bool) -> None:
+    def pool(self, views: Views, is_filtered: bool = False, is_key: bool = False) -> None:
         """Add a frame. One that `is_filtered` has been searched, so its views are made already."""
         if not self.frames:
             self.shape, zooms = views.shape, [views.nominal_zoom * 2 ** (step / 2) for step in self._steps]
@@ -90,8 +93,8 @@ class PicturePool(MeanPicture):
             self._sums = [_Sums(self._network, self.shape, each) for each in (whole, zooms[1:])]
         self.add(views.finest_grid())
         for sums in self._sums:
-            if is_filtered:
-                sums.add_filtered(views)
+            if is_filtered or is_key:
+                sums.add_filtered(views, 1, _KEY_WEIGHT if is_key else 1)
             else:
                 sums.add(views.grid(views.working_zoom))
 

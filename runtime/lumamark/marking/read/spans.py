@@ -5,23 +5,16 @@ from __future__ import annotations
 import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from lumamark.marking.read.frames import SAMPLES_PER_S, StreamReader
+from lumamark.marking.read.frames import SAMPLES_PER_S, Sample, StreamReader
 from lumamark.marking.read.thresholds import MEMORY_FRAMES, PRESENCE_AGREEMENT
-from lumamark.marking.read.views import Views, stand_in
+from lumamark.marking.read.views import stand_in
 from lumamark.marking.result import Result, Span
 
 _LOST_AFTER_SAMPLES = 6
 _CHALLENGE_SAMPLES = 4
-
-
-class Sample(NamedTuple):
-    start_s: float
-    end_s: float
-    views: Views
 
 
 def first_span(reader: StreamReader, samples: Iterable[Sample]) -> Span | None:
@@ -62,11 +55,11 @@ def find_spans(reader: StreamReader, challenger: StreamReader, samples: Iterable
 def _first_mark(reader: StreamReader, samples: Iterable[Sample]) -> tuple[Result, list[Sample]]:
     pooled = deque[Sample](maxlen=MEMORY_FRAMES)
 
-    def frames() -> Iterator[Views]:
+    def frames() -> Iterator[Sample]:
         for sample in samples:
             views = sample.views
             pooled.append(sample._replace(views=stand_in(views.finest_grid(), views.shape, views.network)))
-            yield views
+            yield sample
 
     return reader.first_mark(frames()), list(pooled)
 
