@@ -22,6 +22,7 @@ _SPEED_STEPS = np.arange(-5, 6)
 _MAX_PITCH = PITCHES[-1] + 2
 _PREFERENCE = 1.01  # for an unchanged speed or pitch, where the clip can hardly tell it from the next
 _SETTLED_BER = 0.03  # no other alignment could do much better
+_EXACT_BER = 0.003  # nor could any other pitch
 _MAX_CANDIDATES = 16
 _CHANCE_SUM = 75  # about the best coarse sum of an unrelated recording
 PROMISING_SCORE = 7.0  # a stranger seldom has more, and a copy has more even before its pitch is refined
@@ -113,8 +114,8 @@ class Aligner:
 
     def _refine(self, cells: Cells, place: int, speed: float, pitch: int) -> Alignment:
         best = self._fit(cells, place, speed, pitch)
-        for step in (2, 1):
-            if best.score < PROMISING_SCORE or (best.pitch == 0 and best.ber <= _SETTLED_BER):
+        for step in (2, 2, 1):
+            if best.score < PROMISING_SCORE or (best.pitch == 0 and best.ber <= _EXACT_BER):
                 break
             nearby = [p for p in (best.pitch - step, best.pitch + step) if abs(p) <= _MAX_PITCH]
             fits = [best, *(self._fit(cells, best.place, best.speed, p) for p in nearby)]

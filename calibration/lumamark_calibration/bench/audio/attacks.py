@@ -62,6 +62,7 @@ def mp3(sound: Sound) -> Sound:
         "fltp",
         128_000,
     )
+    encoder.options = {"reservoir": "0"}  # with one, PyAV 19's LAME fails at high sample rates
     decoder: Any = av.CodecContext.create("mp3float", "r")
     packets = [av.Packet(bytes(packet)) for packet in (*encoder.encode(_frame(sound)), *encoder.encode(None))]
     blocks = [frame.to_ndarray()[0] for packet in packets for frame in decoder.decode(packet)]
