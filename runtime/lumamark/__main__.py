@@ -25,7 +25,7 @@ def run() -> None:
     for number in signal.Signals:
         if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT") and signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, _die_tidily)
-    # The interpreter's last collections would walk all of Numba, for a tenth of the run.
+    # The interpreter's last collections would walk every module's objects, and after a compilation all of Numba's.
     atexit.register(gc.freeze)
     main(prog_name="lumamark")
 

@@ -35,12 +35,24 @@ def test_it_stamps_and_signs_with_no_compiling_and_without_what_a_camera_does_no
     assert footprint.copyleft(packages.values()).get("LGPL", set()) <= {"quadmath"}
 
     KEY.for_device(3).save(tmp_path / "camera.key")
+    KEY.save(tmp_path / "fleet.key")
     np.save(tmp_path / "frame.npy", data.camera())
     said = subprocess.check_output(
         [tmp_path / "env/bin/python", "-c", FIRMWARE], cwd=tmp_path, env={}, text=True
     )
     assert Marker(KEY).verify(np.load(tmp_path / "frame.npy")).payload.hex() == said.strip()
     assert len((tmp_path / "captures.jsonl").read_text().splitlines()) >= 3
+
+    pipe = [
+        tmp_path / "env/bin/lumamark",
+        "pipe",
+        "--size=512x512",
+        "--format=gray",
+        "--key=fleet.key",
+        "--text=id",
+    ]
+    piped = subprocess.check_output(pipe, input=data.camera().tobytes(), cwd=tmp_path, env={})
+    assert Marker(KEY).verify(np.frombuffer(piped, np.uint8).reshape(512, 512)).payload == b"id"
 
 
 def test_a_folder_that_holds_anything_is_refused(tmp_path):

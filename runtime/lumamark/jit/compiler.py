@@ -13,7 +13,7 @@ from typing import Any
 
 import numba
 from llvmlite import binding as llvm
-from numba.core import codegen, config, types
+from numba.core import codegen, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.environment import lookup_environment
 from numba.core.llvm_bindings import create_pass_builder
@@ -79,7 +79,8 @@ def _remembering(resolve: Callable[..., Any]) -> Callable[..., Any]:
 
 def callee(function: Callable[..., Any], fastmath: set[str] | bool) -> Any:
     """Return a kernel as other kernels call it, with no wrapper for Python."""
-    return numba.njit(function, fastmath=fastmath, no_cpython_wrapper=True, **_OPTIONS)
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+    return numba.njit(function, fastmath=fastmath, **options)
 
 
 class Lowered:
@@ -103,7 +104,8 @@ class Lowered:
 
     def object_file(self, family: Family, entry: str) -> ObjectFile:
         """`entry` names the one public function, and sets this file's symbols apart from all others."""
-        module, constants = self._optimised(family), {}
+        module = self._optimised(family)
+        constants: dict[str, list[object]] = {}
         module.get_function(self._result.fndesc.llvm_cpython_wrapper_name).name = entry
         own = self._result.fndesc.env_name
         for variable in sorted(module.global_variables, key=lambda each: each.name != own):
@@ -142,7 +144,7 @@ class Lowered:
         passes.add_simplify_cfg_pass()
         passes.add_refprune_pass()
         passes.run(module, builder)
-        builder = create_pass_builder(machine, int(config.OPT), True, config.SLP_VECTORIZE)
+        builder = create_pass_builder(machine, 3, loop_vectorize=True)
         passes = builder.getModulePassManager()
         passes.add_refprune_pass()
         passes.run(module, builder)

@@ -34,9 +34,7 @@ def folders() -> list[Path]:
 def _toolchain() -> object:
     python = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), sys.platform
     numba = hashlib.sha256(next(numba_folder().glob("_version.py*")).read_bytes()).digest()
-    settings = [
-        os.environ.get(f"NUMBA_{name}") for name in ("OPT", "BOUNDSCHECK", "SLP_VECTORIZE", "DEBUGINFO")
-    ]
+    settings = [os.environ.get(f"NUMBA_{name}") for name in ("BOUNDSCHECK", "DEBUGINFO")]
     ours = [digest_of_module(f"lumamark.jit.{name}") for name in ("compiler", "loader")]
     return python, np.__version__, numba, llvmlite.__version__, settings, ours
 

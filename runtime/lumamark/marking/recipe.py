@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Holding one loads neither Numba nor a network."""
+    """Holding one loads neither a kernel nor a network."""
 
     keys: tuple[Key, ...]
     model: str = "lattice"
