@@ -27,13 +27,20 @@ from lumamark.storage import STREAM
 Arrays = dict[str, np.ndarray]
 
 
+def _check_numpy() -> None:
+    """A copy through DLPack lies in Triton's own memory, as a request's input does."""
+    if problem := triton_problem():
+        probe = np.arange(4, dtype=np.uint8)
+        copy = triton.Tensor.from_dlpack("copy", triton.Tensor("probe", probe).to_dlpack())
+        if copy.as_numpy().tobytes() != probe.tobytes():
+            raise LumamarkError(problem)
+
+
 class _Model(ABC):
     embedding = False
 
     def initialize(self, arguments: dict[str, str]) -> None:
-        probe = np.arange(4, dtype=np.uint8)
-        if triton.Tensor.from_dlpack("probe", probe).as_numpy().tobytes() != probe.tobytes():
-            raise LumamarkError(triton_problem())
+        _check_numpy()
         if not (keys := keys_in_environment()):
             raise KeyFileError("name the key file in LUMAMARK_KEY, in tritonserver's environment")
         if self.embedding:
