@@ -36,6 +36,7 @@ _MULTIPLIER = 0x9E3779B97F4A7C15
 _MAX_KEYS_PER_LANDMARK = _MAX_PARTNERS * (_MAX_PARTNERS - 1) // 2
 
 _SLOTS = 32  # the parts of a window that vote, since the keys of one chord all hit together
+_SPREAD = 0.25  # holds back a slot's further keys, or one loud chord could make them all
 _SLACK_FRAMES = 10  # how far the offsets of one copy's votes may differ
 _LEAD_FRAMES = 1024  # keeps offsets positive
 _PLACES_PER_GUESS = 64
@@ -98,16 +99,20 @@ class Probes:
 
 
 def _likeliest_keys(window: Window, guess: Guess) -> tuple[np.ndarray, np.ndarray]:
-    """Return the keys whose weakest peak is strongest, and each one's first tick."""
+    """Return keys of strong peaks from all over the window, and each one's first tick."""
     peaks = window.view(guess.pitch).peaks
     ranks = peaks.contrasts if guess.by_contrast else peaks.strengths
-    # Keys grow with the cube of the density of peaks. This many give about twice what is wanted.
-    count = int(0.6 * (guess.keys * window.ticks**2) ** (1 / 3))
+    # Keys grow with the cube of the density of peaks. This many give several times what is wanted.
+    count = int(0.75 * (guess.keys * window.ticks**2) ** (1 / 3))
     chosen = strongest(ranks, count)
     ticks = peaks.ticks[chosen]
     keys, members = _keys(ticks * (guess.speed / 2), peaks.symbols[chosen])
-    best = strongest(ranks[chosen][members.T].min(axis=0), guess.keys)
-    return keys[best], ticks[members[best, 0]]
+    first_ticks, weakest = ticks[members[:, 0]], ranks[chosen][members.T].min(axis=0)
+    slots = first_ticks * _SLOTS // window.ticks  # in order already, so they sort the same
+    stronger = np.empty(len(keys))  # how many of the same slot are
+    stronger[np.lexsort((-weakest, slots))] = np.arange(len(keys)) - np.searchsorted(slots, slots)
+    best = strongest(weakest / (1 + stronger) ** _SPREAD, guess.keys)
+    return keys[best], first_ticks[best]
 
 
 def _keys(frames: np.ndarray, symbols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
