@@ -59,7 +59,7 @@ class Match:
     )
     end_s: float | None = None
     speed: float | None = None  # 1.04 for a copy that plays 4% fast
-    semitones: float | None = None  # how much higher the copy sounds
+    semitones: float | None = None  # how much higher the copy sounds, to about a quarter of a semitone
     ber: float | None = None  # the share of wrong bits in that stretch
     # A logo as read from the clip: 32x32 uint8, with 128 where the clip held no bit.
     extracted: np.ndarray | None = field(default=None, repr=False)

@@ -60,7 +60,7 @@ class Catalogue:
     """The audio certificates of a registry, which is a SQLite file or a postgresql:// URL.
 
     With `create`, the registry is made if it is missing. A damaged certificate or record is passed over, and told to
-    `on_problem`. A registry holds up to 70,000 hours of sound.
+    `on_problem`. A registry holds about 70,000 hours of sound.
     """
 
     def __init__(
