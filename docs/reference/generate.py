@@ -38,7 +38,7 @@ DEEPER = """
     records.catalogue:Filed recording:Recording
     records.timeline.verdict:Course records.timeline.verdict:Stretch records.timeline.verdict:Change
     tracing.finding:Finding tracing.finding:Recipient tracing.finding:Exhibit tracing.suspects:Evidence
-    rdh.sealing:judge_seal rdh.sealing:Verdict logo:read_logo logo:to_picture
+    rdh.sealing:judge_seal rdh.sealing:Verdict logo:read_logo logo:to_logo logo:to_picture
 """
 # Members that only the package itself calls, and that may change.
 INTERNAL = """
