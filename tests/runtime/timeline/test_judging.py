@@ -146,6 +146,13 @@ def test_splices_show_in_a_wild_scene_and_in_the_calm_beside_it(tmp_path):
     assert found(judge(path, planes[64:88] + other + planes[88:])) == near(("foreign", 1.5, 2, None, None))
 
 
+def test_a_violent_scene_at_120_frames_a_second_is_a_copy(tmp_path):
+    planes = list(chase(5, calm=(0, 0)))
+    planes = [each.copy() for each in (planes + planes[::-1]) * 3]
+    times_s = np.arange(len(planes)) / 120
+    assert judge(tmp_path / "m", record(tmp_path / "m", planes, times_s), times_s).status == "copy"
+
+
 @pytest.mark.parametrize("rates", [(5,), (10,), (60,), (6, 30)])
 def test_a_change_of_frame_rate_is_no_edit(moving, rates):
     planes, rate = moving[1], RATE

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import av
+import av.filter
 import numpy as np
 
 from lumamark.marking.marker import Marker

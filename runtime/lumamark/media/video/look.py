@@ -14,7 +14,7 @@ from lumamark.media.video.planes import has_alpha, is_limited_range
 from lumamark.media.video.pyav import Crop, container_crop, fraction
 
 with needs_extra("video"):
-    import av
+    import av.filter
     from av.sidedata.sidedata import Type
 
 _UNSPECIFIED = 2  # these codes are those of ITU-T H.273

@@ -29,6 +29,7 @@ _OF_STEP = 0.27  # of its quantiser's step, which bounds what is left of that er
 BARS = (24.0, 7.0, 10.0)
 _OWN = 1.5  # that a frame itself needs, whatever those around it show
 _LASTING_S = 0.7
+_MISMATCH_S = 0.05  # by which a rough frame may be matched amiss
 _BLOCK = 512  # frames
 
 
@@ -113,9 +114,11 @@ class _Differences:
         low, high = ((own + 2 * each(each(before, after), own)) // 3 for each in (np.minimum, np.maximum))
         self._beyond = (ours - np.minimum(np.maximum(ours, low), high)) / unit
         # Where one of two frames is rough, the copy of that one may be matched with the other.
-        peaks = np.maximum(
-            *(recorded.peaks[(at + step).clip(0, len(recorded.cells) - 1)] for step in (-1, 1))
+        reach = int(
+            np.clip(_MISMATCH_S / max(np.median(recorded.ends_s[at] - recorded.starts_s[at]), 1e-3), 1, 8)
         )
+        near = (at + np.arange(-reach, reach + 1)[:, None]).clip(0, len(recorded.cells) - 1)
+        peaks = recorded.peaks[near].max(0)
         usual = (
             np.minimum(np.abs(self._beyond), 4).sum((1, 2)) / int(placed.shown.sum()) - recorded.noise[at] / 2
         )

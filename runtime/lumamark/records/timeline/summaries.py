@@ -94,7 +94,7 @@ def _section(marks: np.ndarray, values: np.ndarray, shots: list[Shot], budget_by
     parts, grid = np.split(values, np.cumsum(lengths)[:-1]), values.shape[1:]
     spectrum = np.concatenate([_transform(each, inverse=False) for each in parts]).ravel()
     sizes = np.abs(spectrum) / np.concatenate(
-        [np.tile(_step_grid(*shot[1:], grid).ravel(), shot.frames) for shot in shots]
+        [np.tile(_step_grid(shot[1:], grid).ravel(), shot.frames) for shot in shots]
     )
     peak_bytes = _PEAK_BYTES * values.size / (_BLOCK_FRAMES * _BLOCK_CELLS**2)
     count = max((budget_bytes - peak_bytes) * 8 / _BITS, CELLS / 2)
@@ -104,7 +104,7 @@ def _section(marks: np.ndarray, values: np.ndarray, shots: list[Shot], budget_by
         steps = np.maximum(ratios * least / (1 - _ROUNDING), FINEST_STEP).astype(np.float32)
         places = np.flatnonzero(sizes > least)
         frames, cells = np.divmod(places, math.prod(grid))
-        each_step = np.array([_step_grid(*each, grid).ravel() for each in steps])
+        each_step = np.array([_step_grid(each, grid).ravel() for each in steps])
         levels = (
             np.abs(spectrum[places]) / each_step[np.arange(len(shots)).repeat(lengths)[frames], cells]
             + _ROUNDING
@@ -155,10 +155,11 @@ def _decoded(
     levels = np.zeros((lengths.sum(), *grid), np.float32)
     levels.ravel()[np.cumsum(zeros + 1) - 1] = (codes // 2 + 1) * (1 - 2 * (codes % 2))
     shots = zip(np.split(levels, np.cumsum(lengths)[:-1]), steps, strict=True)
-    return [_transform(each * _step_grid(*pair, grid), inverse=True) for each, pair in shots]
+    return [_transform(each * _step_grid(pair, grid), inverse=True) for each, pair in shots]
 
 
-def _step_grid(mean_step: float, step: float, grid: Sequence[int]) -> np.ndarray:
+def _step_grid(pair: Sequence[float], grid: Sequence[int]) -> np.ndarray:
+    mean_step, step = pair
     steps = np.full(grid, step, np.float32)
     steps[: _blocks(grid[0]), : _blocks(grid[1])] = mean_step
     return steps
