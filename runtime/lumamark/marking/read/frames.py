@@ -136,11 +136,11 @@ class StreamReader:
         """Search a sample of a video that is to be stamped."""
         return self._take(views, screening)
 
-    def rival(self, frames: Iterable[Views], known: Result) -> Result:
-        """Return the mark of these frames, even if a codec has kept enough of the `known` one to drown it."""
-        assert known.payload and known.tag
-        signs, checks = code_signs(known.payload, known.tag), Checks(self._checker, self._trace)
-        checks.with_earlier = lambda soft_bits, key: soft_bits - signs * (soft_bits @ signs / len(signs))
+    def rival(self, frames: Iterable[Views], known: Iterable[Result]) -> Result:
+        """Return the mark of these frames, even if a codec has kept enough of the `known` ones to drown it."""
+        words = np.array([code_signs(each.payload, each.tag) for each in known if each.payload and each.tag])
+        checks, shares = Checks(self._checker, self._trace), np.linalg.pinv(words, 1e-4)
+        checks.with_earlier = lambda soft_bits, key: soft_bits - soft_bits @ shares @ words
         self.reset()
         for views in frames:
             if self._pictures.shape != views.shape:

@@ -15,6 +15,9 @@ from lumamark.marking.result import Result, Span
 
 _LOST_AFTER_SAMPLES = 6
 _CHALLENGE_SAMPLES = 4
+_KNOWN_MARKS = 4  # the latest, which a codec may have kept
+# In agreement, for another ID to take over. What a codec has kept of an earlier one neither rises nor leads.
+_RIVAL_RISE, _RIVAL_LEAD = 6.0, 3.0
 
 
 def first_span(reader: StreamReader, samples: Iterable[Sample]) -> Span | None:
@@ -31,7 +34,7 @@ def find_spans(reader: StreamReader, challenger: StreamReader, samples: Iterable
 
     An ID seems present where another is if their code words are alike, or if a codec keeps a still scene from one to
     the other. `challenger`, which should search briefly, reads each half second that is followed, and another ID that
-    is clearer there takes over.
+    comes up there takes over.
     """
     source, returned = iter(samples), deque[Sample]()
 
@@ -39,9 +42,10 @@ def find_spans(reader: StreamReader, challenger: StreamReader, samples: Iterable
         return returned.popleft() if returned else next(source, None)
 
     held: Span | None = None
-    rival = None
+    rival, known = None, deque[Result](maxlen=_KNOWN_MARKS)
     while (found := rival or _first_mark(reader, iter(take, None)))[0]:
-        span, rival, unused = _follow(reader, challenger, *found, iter(take, None))
+        known.append(found[0])
+        span, rival, unused = _follow(reader, challenger, list(known), found[1], iter(take, None))
         returned.extendleft(reversed(unused))
         if held and _are_same(held.result, span.result) and span.start_s - held.end_s < 2 / SAMPLES_PER_S:
             span = Span(held.start_s, span.end_s, held.result)
@@ -89,11 +93,12 @@ def _present(agreements: np.ndarray) -> tuple[int, int, float]:
 def _follow(
     reader: StreamReader,
     challenger: StreamReader,
-    result: Result,
+    known: list[Result],
     pooled: list[Sample],
     later: Iterator[Sample],
 ) -> tuple[Span, tuple[Result, list[Sample]] | None, list[Sample]]:
-    """Return the run around the pooled samples in which a mark is present; a rival with its own; and those left."""
+    """Return the run around the pooled samples that holds the last `known` mark; a rival with its own; and the rest."""
+    result = known[-1]
     first, stop, bar = _present(_agreements(reader, result, pooled))
     recent = deque([pooled[stop - 1]], maxlen=3 * _CHALLENGE_SAMPLES)  # the span's last samples
     doubtful: list[Sample] = []
@@ -101,8 +106,12 @@ def _follow(
 
     def challenge() -> Result | None:
         taken = list(recent)[-min(unchallenged, _CHALLENGE_SAMPLES) :]
-        read = challenger.rival((each.views for each in taken), result)
-        return read if read and not _are_same(read, result) and lead(read, taken[-1:])[0] < 0 else None
+        read = challenger.rival((each.views for each in taken), known)
+        if not read or _are_same(read, result):
+            return None
+        theirs = _agreements(reader, read, list(recent))
+        has_come = theirs[-1] - theirs.min() > _RIVAL_RISE or lead(read, taken[-1:])[0] < -_RIVAL_LEAD
+        return read if has_come else None
 
     def lead(rival: Result, samples: list[Sample]) -> np.ndarray:
         return _agreements(reader, result, samples, pooled[-1]) - _agreements(reader, rival, samples)
@@ -120,6 +129,7 @@ def _follow(
             break
     kept, taken_over = list(recent), None
     if rival := rival or (challenge() if unchallenged else None):
-        ours = int(lead(rival, kept)[:-1].cumsum().argmax()) + 1
+        leads = lead(rival, kept)
+        ours = int((leads[:-1] - (leads.max() + leads[-1]) / 2).cumsum().argmax()) + 1
         kept, taken_over = kept[:ours], (rival, kept[ours:])
     return Span(pooled[first].start_s, kept[-1].end_s, result), taken_over, [*doubtful, *waiting]
