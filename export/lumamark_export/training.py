@@ -101,7 +101,7 @@ def train(
         rng = np.random.default_rng([settings.seed, step])
         torch.manual_seed(int(rng.integers(1 << 62)))
         progress = step / settings.steps
-        warm_up = min(1.0, (step + 1) / _WARM_UP_STEPS)
+        warm_up = min(1.0, (step + 1) / min(_WARM_UP_STEPS, settings.steps / 10))
         for group in optimiser.param_groups:
             group["lr"] = model.learning_rate * warm_up * (1 + math.cos(math.pi * progress)) / 2
 

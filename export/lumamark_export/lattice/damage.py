@@ -58,12 +58,13 @@ def draw(unmarked: np.ndarray, grid_side: int, is_document: bool, rng: np.random
         (16, Damage((jpeg(16, 35),))),
         (10, Damage((sized(300, 380), jpeg(75, 88)), 0.9)),
         (4, Damage((sized(380, 560), jpeg(55, 80)))),
-        (6, Damage((), 0.05)),
-        (12, Damage((jpeg(45, 80),), 0.17)),
+        (10, Damage((), 0.05)),
+        (18, Damage((jpeg(45, 80),), 0.17)),
         (9, Damage((shrink, partial(attacks.blur, sigma=between(0.3, 0.6)), jpeg(60, 80)), 0.25)),
         (3, Damage((seeded(attacks.noise, sigma=between(4, 10)),), 0.5)),
         (2, Damage((blur,), 0.5)),
-        (22, Damage((sized(440, 760), seeded(_filmed)), 0.9)),
+        (8, Damage((partial(attacks.tone, contrast=between(1.2, 1.5)),), 0.3)),  # which clips shadows
+        (26, Damage((sized(440, 760), seeded(_filmed)), 0.9)),
         (
             8,
             Damage(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from torch.nn import functional as F
 LAYERS = 3  # differently coloured versions of the tile, each with a gain map of its own
 MEAN_SQUARE_LIMIT = 1.95  # grey levels squared: 45 dB, once the coarse layer and dither are added
 
+_PAGE_FACTOR = 1.65
 _ENERGY_FLOOR = 0.05
 _LOG_SCALE = 4.0
 _FILTER_STEP = 0.1  # filters move slowly, as a little leakage of the picture swamps the mark
@@ -68,6 +70,13 @@ class _Conv(nn.Conv2d):
         return self._conv_forward(maps, self.weight * self.scale, self.bias)
 
 
+class Unscaled(NamedTuple):
+    gains: Tensor  # [N, LAYERS, H/4, W/4]
+    power: Tensor  # their mean squares, [N, LAYERS, H/16, W/16]
+    visibility: Tensor  # the share of the budget that they are predicted to use, [N]
+    brightness: Tensor  # the picture's mean grey levels, [N, 1, H/16, W/16]
+
+
 class GainNetwork(nn.Module):
     """Says how much of each layer of the tile every 4x4 pixels can hide, within the picture's budget."""
 
@@ -86,11 +95,8 @@ class GainNetwork(nn.Module):
         self.cost_mix = _Conv(16, 16, 3)
         self.cost_head = _Conv(16, 2 * LAYERS, scale=2.0)
 
-    def unscaled(self, luma: Tensor, zoom: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return gains [N, LAYERS, H/4, W/4], their mean squares at H/16, and their predicted visibility, [N].
-
-        `zoom` [N, 1, 1, 1] is the picture's size over the working grid's.
-        """
+    def unscaled(self, luma: Tensor, zoom: Tensor) -> Unscaled:
+        """`zoom` [N, 1, 1, 1] is the picture's size over the working grid's."""
         _, fine = self.fine(luma)
         quarter = F.avg_pool2d(luma, 4)
         _, coarse = self.coarse(quarter)
@@ -107,12 +113,23 @@ class GainNetwork(nn.Module):
         power = F.avg_pool2d(gains * gains, 4)
         spread = (prices[:, :LAYERS] * power.detach()).sum(1)
         peaked = (prices[:, LAYERS:] * power.detach()).sum(1).square().square()
-        return gains, power, spread.mean((1, 2)) + peaked.mean((1, 2)).sqrt().sqrt()
+        visibility = spread.mean((1, 2)) + peaked.mean((1, 2)).sqrt().sqrt()
+        return Unscaled(gains, power, visibility, levels + 127.5)
 
 
 def budget_factor(visibility: Tensor, mean_square: Tensor) -> Tensor:
     """Return the factor on the gains that just meets the tighter of the two limits, smoothly."""
     return (visibility**6 + (mean_square / MEAN_SQUARE_LIMIT) ** 6) ** (-1 / 12)
+
+
+def page_factor(brightness: Tensor) -> Tensor:
+    """Return the factor on the gains, [N], that takes a page of text on pure white past its budget.
+
+    White swallows half of the mark, and JPEG erases the rest from blank paper. A photo with a white sky or backdrop
+    has too much that is dark to count.
+    """
+    light, white = ((brightness - level).clamp(0, 1).mean((1, 2, 3)) for level in (215, 253.5))
+    return 1 + (_PAGE_FACTOR - 1) * ((light - 0.75) / 0.1).clamp(0, 1) * ((white - 0.1) / 0.2).clamp(0, 1)
 
 
 class _Synthesis(nn.Module):

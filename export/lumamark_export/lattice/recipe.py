@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from lumamark.marking.format.grid import WORKING_SIDE
 from lumamark.marking.format.tile import INNER_RADIUS, OUTER_RADIUS, TILE
 from lumamark_export.lattice import samples
-from lumamark_export.lattice.networks import LAYERS, FilterNetwork, GainNetwork, budget_factor
+from lumamark_export.lattice.networks import LAYERS, FilterNetwork, GainNetwork, budget_factor, page_factor
 from lumamark_export.lattice.samples import SIDE
 from lumamark_export.lattice.visibility import enlarging_response, masking, visibility
 from lumamark_export.trainable import Graph, Trainable
@@ -25,6 +25,9 @@ _PICTURES, _PATCHES = 3, 2  # a picture's patches share one budget, so that each
 _BATCH = _PICTURES * _PATCHES
 _CROPPED_AREA = 0.3  # a smaller crop may hold either patch alone
 _TILTED_SHARE = 0.15
+# SSIMULACRA2 minds a small picture's coarse layers more than the model of visibility does, and its finest less.
+# So the exported network spends this share of the budget, and then scales each layer: at a zoom of 1, and from 2.5 up.
+_TRIMS = ((0.76, 1.0, 1.0, 1.22), (0.95, 1.0, 1.0, 1.0))
 _KNOTS = 12
 _LAYER_RADII = (8.0, 17.0, 34.0)  # where each layer's spectrum starts out, in cycles a tile
 _RESPONSE_BANDS = (0, 9, 15, 23, 33, 64)
@@ -66,8 +69,13 @@ class Gains(nn.Module):
         return LAYERS * (mixed * gains).mean((1, 2, 3))
 
     def forward(self, luma: Tensor, zoom: Tensor) -> Tensor:
-        gains, power, predicted = self.network.unscaled(luma, zoom)
-        return gains * budget_factor(predicted, self.mean_square(power))[:, None, None, None]
+        gains, power, predicted, brightness = self.network.unscaled(luma, zoom)
+        small, large = zoom.new_tensor(_TRIMS)[..., None, None]
+        trims = small + (large - small) * ((zoom - 1) / 1.5).clamp(0, 1)  # [N, 1 + LAYERS, 1, 1]
+        factor = budget_factor(predicted / trims[:, 0, 0, 0], self.mean_square(power)) * page_factor(
+            brightness
+        )
+        return gains * (factor[:, None, None, None] * trims[:, 1:])
 
 
 def _by_picture(values: Tensor) -> Tensor:
@@ -78,7 +86,7 @@ def _by_picture(values: Tensor) -> Tensor:
 class Lattice(Trainable):
     """Spends a fixed visibility on each picture, and maximises the filter's signal-to-noise ratio after damage."""
 
-    default_steps = 24_000
+    default_steps = 32_000
     learning_rate = 2.5e-3
     radius: Tensor
 
@@ -98,7 +106,7 @@ class Lattice(Trainable):
     ) -> tuple[Tensor, dict[str, float]]:
         batch = [sample for _ in range(_PICTURES) for sample in samples.draw(photos, _PATCHES, rng)]
         zoom = self._stack([sample.zoom for sample in batch])
-        gains, power, predicted = self.gains.network.unscaled(
+        gains, power, predicted, _ = self.gains.network.unscaled(
             self._stack([sample.host for sample in batch])[:, None], zoom[:, None, None, None]
         )
         costs = self._stack([masking(sample.host, sample.zoom) for sample in batch])

@@ -70,7 +70,7 @@ def test_the_trace_has_each_stage_that_ran(marker, photo, large):
     assert stages["crop, turn, mirror"].evidence > 20 > stages["coarse layer"].evidence
     assert stages["crop, turn, mirror"].tag_checks > 0
     trace = marker.verify(photo).trace
-    assert (len(trace.stages), trace.key_seen) == (11, None)
+    assert (len(trace.stages), trace.key_seen) == (12, None)
 
 
 @pytest.mark.parametrize("edit", [lambda image: image, attacks.mirror, lambda image: image[50:, 120:]])

@@ -1,4 +1,5 @@
 import io
+import itertools
 
 import av
 import cv2
@@ -8,7 +9,9 @@ from PIL import Image
 from skimage import data
 
 from lumamark import Geometry, Key, Marker
-from lumamark_calibration import attacks, scenes, suite
+from lumamark.marking.format.payload import encode
+from lumamark.marking.read.checks import Checks
+from lumamark_calibration import attacks, metrics, scenes, suite
 from lumamark_calibration.trials import generator
 
 ID = b"lumamark"
@@ -137,3 +140,34 @@ def test_every_mark_in_a_collage_with_its_region(key, marker):
 def test_verify_all_on_one_photo_and_on_none(marker, photo, marked):
     assert [result.payload for result in marker.verify_all(marked)] == [ID]
     assert marker.verify_all(photo) == []
+
+
+def test_a_thumbnail_too_faint_for_either_layer_reads_from_both(key):
+    signs, rng = encode(ID, key), generator(0)
+    tile, coarse = (signs + 2.9 * rng.standard_normal(1024) for _ in range(2))
+    alone, together, unrelated = Checks(), Checks(), Checks()
+    together.coarse_bits[key], unrelated.coarse_bits[key] = coarse, 20 * encode(b"another", key)
+    assert alone.decode(tile, key) is alone.decode(coarse, key) is None
+    assert together.decode(tile, key).payload == ID
+    assert unrelated.decode(tile, key) is None
+
+
+def table_page():
+    page = np.full((1080, 1920, 3), 255, np.uint8)
+    page[:70] = (40, 70, 90)
+    for top, left in itertools.product(range(220, 900, 44), range(260, 1700, 240)):
+        cv2.rectangle(page, (left, top), (left + 240, top + 44), (220, 220, 220))
+        cv2.putText(page, f"order {top * left}", (left + 10, top + 28), 0, 0.5, (0, 0, 0), 1, cv2.LINE_AA)
+    return page
+
+
+def test_a_white_page_reads_from_a_screenshot_of_a_chat(marker):
+    sent = attacks.jpeg(attacks.long_side(marker.embed(table_page(), ID), 1280), 75)
+    phone = np.full((2500, 1170, 3), 236, np.uint8)
+    phone[700:1150, 180:980], phone[400:500, 400:1000] = attacks.resize_to(sent, 800, 450), (150, 235, 110)
+    assert marker.verify(attacks.jpeg(attacks.long_side(phone, 1920), 75)).payload == ID
+
+
+def test_a_photo_on_a_white_backdrop_is_not_stamped_as_a_page(marker, photo):
+    product = np.pad(photo, ((150, 150), (200, 200), (0, 0)), constant_values=255)
+    assert metrics.ssimulacra2(product, marker.embed(product, ID)) > 85.5

@@ -56,6 +56,9 @@ class Checks:
         self._checker, self.trace = checker, trace or Trace()
         self._refuted: set[tuple[Key, bytes, bytes]] = set()
         self.spent, self.lead = 0, Lead()
+        self.coarse_bits: dict[
+            Key, np.ndarray
+        ] = {}  # of a coarse layer that was seen, but too weak to read alone
         # Set for a frame of a run: adds what earlier frames saw to a guess's soft bits, if they agree.
         self.with_earlier: Callable[[np.ndarray, Key], np.ndarray | None] | None = None
 
@@ -67,7 +70,10 @@ class Checks:
     def decode(self, soft_bits: np.ndarray, key: Key, thorough: bool = True) -> Decoded | None:
         """Read 1,024 soft bits (positive for a 0). Long lists are tried only if `thorough`."""
         pooled = self.with_earlier(soft_bits, key) if self.with_earlier else None
-        decoded = self._decode(soft_bits, key, thorough and pooled is None)
+        both = self._with_coarse(soft_bits, key)
+        decoded = self._decode(soft_bits, key, thorough and pooled is None and both is None)
+        if decoded is None and both is not None:
+            decoded = self._decode(both, key, thorough)
         if decoded is None and pooled is not None:
             decoded = self._decode(pooled, key, thorough)
             # The answer is about this frame, so it must not come from the earlier ones alone.
@@ -75,6 +81,13 @@ class Checks:
                 return None
         self.trace.stage.read |= decoded is not None
         return decoded
+
+    def _with_coarse(self, soft_bits: np.ndarray, key: Key) -> np.ndarray | None:
+        """Add the coarse layer's soft bits to the tile's, if they agree. In a thumbnail both may fall just short."""
+        if key not in self.coarse_bits:
+            return None
+        tile, coarse = unit(soft_bits), unit(self.coarse_bits[key])
+        return tile + coarse if tile @ coarse * math.sqrt(len(tile)) > thresholds.POOLING_AGREEMENT else None
 
     def _decode(self, soft_bits: np.ndarray, key: Key, thorough: bool) -> Decoded | None:
         spare = thresholds.MAX_TAG_CHECKS - thresholds.RESERVED_CHECKS - self.spent

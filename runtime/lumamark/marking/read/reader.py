@@ -81,6 +81,7 @@ class Reader:
 
     def _read_coarse(self, views: Views, checks: Checks) -> Result:
         checks.trace.begin("coarse layer")
+        checks.coarse_bits.clear()
         grid = views.grid(views.working_zoom)
         table = coarse_table(grid)
         for carrier in self.carriers:
@@ -88,6 +89,8 @@ class Reader:
             checks.note(evidence, pose)
             if evidence > SEEN_COARSE_EVIDENCE:
                 checks.trace.key_seen = carrier.key.id
-            if pose is not None and (decoded := checks.decode(soft_bits, carrier.key)):
-                return whole_picture_result(decoded, pose, views.shape)
+            if pose is not None:
+                if decoded := checks.decode(soft_bits, carrier.key):
+                    return whole_picture_result(decoded, pose, views.shape)
+                checks.coarse_bits[carrier.key] = soft_bits
         return Result()
