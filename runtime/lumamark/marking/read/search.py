@@ -166,7 +166,9 @@ def _weighed(guess: Guess) -> float:
     """Return a guess's evidence, with that of its data bins if the pilots leave it in doubt."""
     view, candidate, carrier = guess
     least, most = thresholds.DOUBTFUL_EVIDENCE
-    is_doubtful = least < candidate.evidence < most and not view.whole
+    # A window cannot resolve those bins, and a repeat was chosen for their power.
+    is_fair = not view.whole and candidate.family is not candidates.Family.REPEATING
+    is_doubtful = is_fair and least < candidate.evidence < most
     return candidate.evidence + (
         candidates.data_evidence(view.spectrum, candidate, carrier) if is_doubtful else 0
     )
