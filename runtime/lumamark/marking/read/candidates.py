@@ -109,13 +109,14 @@ def _sweep(carrier: Carrier, step: float, sizes: Sizes, stretches: Callable[[flo
 
 def turned(spectrum: Spectrum, carrier: Carrier, sizes: Sizes = thresholds.SIZES) -> Candidate:
     """Search size, angle and mirroring. Upright copies are the common ones, so they need less evidence."""
-    sweep = _sweep(carrier, _STEP_PIXELS / spectrum.side, sizes, _no_stretch)
+    is_small = spectrum.side < thresholds.SMALL_SIDE
+    sweep = _sweep(carrier, (0.7 if is_small else 1) * _STEP_PIXELS / spectrum.side, sizes, _no_stretch)
     angles = sweep.spiral.angles
     scores = np.empty((2, sweep.scales, angles), np.int16)
     for starts, total in zip(sweep.starts, scores.reshape(2, -1), strict=True):
         sum_runs(spectrum.along(sweep.spiral), starts, total)
     quarter_turns = np.ascontiguousarray(scores[..., :: angles // 2].transpose(0, 2, 1)).reshape(4, 1, -1)
-    pose, _, scale = best_peaks(quarter_turns, 8).T
+    pose, _, scale = best_peaks(quarter_turns, 12).T
     upright = sweep.maps(pose // 2, scale * angles + pose % 2 * (angles // 2))
     shape, scale, angle = best_peaks(scores, 20).T
     free = sweep.maps(shape, scale * angles + angle)
@@ -214,6 +215,11 @@ def _standardised(values: np.ndarray, noise: np.ndarray, carrier: Carrier) -> np
     return capped / np.sqrt(noise @ np.abs(carrier.pilots) ** 2 / 2 + 1e-30)[..., None]
 
 
+def is_unturned(maps: np.ndarray) -> np.ndarray:
+    """Return which of these matrices neither turn nor mirror."""
+    return (maps[..., 0, 0] > 0) & (maps[..., 1, 1] > 0) & (maps[..., 0, 1] == 0)
+
+
 def _frequencies(carrier: Carrier, maps: np.ndarray) -> np.ndarray:
     return carrier.pilot_bins / TILE @ maps.transpose(0, 2, 1)
 
@@ -241,8 +247,7 @@ def _best(
     # A half turn leaves the power where it was, and conjugates the values.
     options = (np.concatenate([values, values.conj()]) * carrier.pilots.conj()).astype(np.complex64)
     maps = np.concatenate([maps, -maps])
-    unturned = (maps[:, 0, 0] > 0) & (maps[:, 1, 1] > 0) & (maps[:, 0, 1] == 0)
-    priors = thresholds.UNTURNED_PRIOR * unturned - np.array(families * 2, float)
+    priors = thresholds.UNTURNED_PRIOR * is_unturned(maps) - np.array(families * 2, float)
     scores = _shifts(carrier).tops(options)
     best = int(np.argmax(scores**2 / 2 + priors))
     index = best % len(families)

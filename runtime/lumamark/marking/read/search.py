@@ -25,7 +25,7 @@ from lumamark.cores import map_ahead
 from lumamark.marking.format.grid import nominal_zoom, scaled
 from lumamark.marking.format.tile import Carrier
 from lumamark.marking.read import candidates, pinhole, thresholds
-from lumamark.marking.read.candidates import Candidate
+from lumamark.marking.read.candidates import Candidate, Family
 from lumamark.marking.read.checks import Checks
 from lumamark.marking.read.decoding import (
     Guess,
@@ -163,15 +163,15 @@ class Search:
 
 
 def _weighed(guess: Guess) -> float:
-    """Return a guess's evidence, with that of its data bins if the pilots leave it in doubt."""
+    """Return a guess's evidence, with the odds of a plain crop, and of its data bins if the pilots leave doubt."""
     view, candidate, carrier = guess
-    least, most = thresholds.DOUBTFUL_EVIDENCE
+    evidence, (least, most) = candidate.evidence, thresholds.DOUBTFUL_EVIDENCE
+    if candidate.family is Family.UPRIGHT and candidates.is_unturned(candidate.to_view):
+        evidence += thresholds.UNTURNED_PRIOR
     # A window cannot resolve those bins, and a repeat was chosen for their power.
-    is_fair = not view.whole and candidate.family is not candidates.Family.REPEATING
-    is_doubtful = is_fair and least < candidate.evidence < most
-    return candidate.evidence + (
-        candidates.data_evidence(view.spectrum, candidate, carrier) if is_doubtful else 0
-    )
+    if least < evidence < most and not view.whole and candidate.family is not Family.REPEATING:
+        evidence += candidates.data_evidence(view.spectrum, candidate, carrier)
+    return evidence
 
 
 def _best(guesses: Iterable[Guess]) -> Guess:

@@ -86,6 +86,9 @@ MIN_INSET_ZOOM = 0.4  # the same, for a picture that fills part of the frame. Tu
 MIN_COLLAGE_ZOOM = 0.45  # the same in a collage, whose finest view so reaches a photo 200 px wide. Budget
 COLLAGE_STEPS = (2, 1, 0, -2, -4)  # the last reaches about forty photos in one frame. Budget
 COLLAGE_SIZES = (0.575, 1.23)  # derived: in a view with none at the next finer step
+SMALL_SIDE = (
+    320  # pixels. A smaller view is searched in finer steps, as a crop leans on the finest pilots. Budget
+)
 MIN_VIEW_SIDE = 32  # pixels. Derived: one block of a fit
 
 # Runs of frames. Agreement is between soft bits and a code word, in standard deviations of chance.
