@@ -98,7 +98,7 @@ class GainNetwork(nn.Module):
     def unscaled(self, luma: Tensor, zoom: Tensor) -> Unscaled:
         """`zoom` [N, 1, 1, 1] is the picture's size over the working grid's."""
         _, fine = self.fine(luma)
-        quarter = F.avg_pool2d(luma, 4)
+        quarter = F.avg_pool2d(F.avg_pool2d(luma, 2), 2)  # ONNX Runtime is quicker in two steps
         _, coarse = self.coarse(quarter)
         levels = F.avg_pool2d(quarter, 4) - 127.5  # [N, 1, H/16, W/16]
         clipped = (levels.abs() - 126.5).relu()
@@ -106,7 +106,8 @@ class GainNetwork(nn.Module):
         context = self.coarse_in(torch.cat([coarse, F.avg_pool2d(fine, 4)], 1)) + self.conditions(conditions)
         context = self.coarse_mix(context.relu())
         hidden = self.fine_mix((_double(context, 4.0) + self.fine_in(fine)).relu()).relu()
-        gains = 6 * torch.sigmoid(self.gain_head(hidden))
+        # Next to the convolution, ONNX Runtime would take the sigmoid of its 13 channels of padding too.
+        gains = 6 - 6 * torch.sigmoid(-self.gain_head(hidden))
 
         features = self.cost_mix((self.cost_fine(F.avg_pool2d(hidden, 4)) + context).relu()).relu()
         prices = (self.cost_head(features) - 1).exp()

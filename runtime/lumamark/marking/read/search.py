@@ -75,9 +75,11 @@ class Search:
 
     def _stages(self, search: str) -> dict[str, Iterable[Step]]:
         crops, inset = thresholds.CROP_STEPS, [thresholds.INSET_STEP]
-        first = {"crop, turn, mirror": self._steps(self._pyramid(crops), candidates.turned)}
+        turned = partial(candidates.turned, sizes=thresholds.OCTAVE_SIZES)
+        first = {"crop, turn, mirror": self._steps(self._pyramid(thresholds.TURNED_STEPS), turned)}
         if search == "quick":
-            return {**first, "stretch": self._steps(self._pyramid((0, 1)), candidates.stretched)}
+            stretched = partial(candidates.stretched, sizes=thresholds.STRETCHED_OCTAVE_SIZES)
+            return {**first, "stretch": self._steps(self._pyramid((0,)), stretched)}
         turned_inset = partial(candidates.turned, sizes=thresholds.INSET_SIZES)
         stretched_inset = partial(candidates.stretched, sizes=thresholds.STRETCHED_INSET_SIZES)
         return {
@@ -163,10 +165,11 @@ class Search:
 
 
 def _weighed(guess: Guess) -> float:
-    """Return a guess's evidence, with the odds of a plain crop, and of its data bins if the pilots leave doubt."""
+    """Return a guess's evidence, with the odds of a small, plain crop, and of its data bins if the pilots leave doubt."""
     view, candidate, carrier = guess
     evidence, (least, most) = candidate.evidence, thresholds.DOUBTFUL_EVIDENCE
-    if candidate.family is Family.UPRIGHT and candidates.is_unturned(candidate.to_view):
+    is_plain = candidate.family is Family.UPRIGHT and candidates.is_unturned(candidate.to_view)
+    if is_plain and view.spectrum.side < thresholds.SMALL_SIDE:
         evidence += thresholds.UNTURNED_PRIOR
     # A window cannot resolve those bins, and a repeat was chosen for their power.
     if least < evidence < most and not view.whole and candidate.family is not Family.REPEATING:
