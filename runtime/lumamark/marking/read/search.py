@@ -165,7 +165,7 @@ class Search:
 
 
 def _weighed(guess: Guess) -> float:
-    """Return a guess's evidence, with the odds of a small, plain crop, and of its data bins if the pilots leave doubt."""
+    """Return a guess's evidence, with the odds of a plain crop, and of its data bins if the pilots leave doubt."""
     view, candidate, carrier = guess
     evidence, (least, most) = candidate.evidence, thresholds.DOUBTFUL_EVIDENCE
     is_plain = candidate.family is Family.UPRIGHT and candidates.is_unturned(candidate.to_view)
