@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from packaging.requirements import Requirement
 
+from lumamark.backends.engines import TOLERANCES
 from lumamark.backends.profiles import relative_error
 from tests.arm import network_work
 from tests.arm.qemu import call_on_arm
@@ -28,7 +29,7 @@ def test_pip_cannot_pick_a_version_that_aborts(python, picked):
 def test_the_networks_run_with_half_the_cores_offline(packages):
     on_arm = call_on_arm(network_work.outputs, packages=packages, online=4)
     for there, here in zip(on_arm, network_work.outputs(), strict=True):
-        assert relative_error(np.array(there), np.array(here)) < 1e-4
+        assert relative_error(np.array(there), np.array(here)) < TOLERANCES["fp32"]
 
 
 def test_a_version_that_would_abort_is_refused_in_plain_words():

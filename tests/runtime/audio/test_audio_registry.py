@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import shutil
+import signal
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -291,7 +292,9 @@ def test_a_folder_goes_into_a_registry_with_each_files_fields(analysed):
 
 
 @pytest.mark.parametrize("target", [("--registry", "audio.db"), ("-o", "out"), ()])
-def test_an_interrupted_folder_is_resumed(target, analysed, monkeypatch):
+def test_an_interrupted_folder_is_resumed(target, analysed, monkeypatch, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     monkeypatch.setattr(recordings, "_FILES_PER_WORKER", 2)
     with monkeypatch.context() as patch:
         choose = recordings.choose_cells

@@ -107,7 +107,7 @@ def _sweep(carrier: Carrier, step: float, sizes: Sizes, stretches: Callable[[flo
     return _Sweep(spiral, shapes, (rings * angles + rays).astype(np.int64), scales, sizes[1])
 
 
-def turned(spectrum: Spectrum, carrier: Carrier, sizes: Sizes) -> Candidate:
+def turned(spectrum: Spectrum, carrier: Carrier, sizes: Sizes = thresholds.SIZES) -> Candidate:
     """Search size, angle and mirroring. Upright copies are the common ones, so they need less evidence."""
     is_small = spectrum.side < thresholds.SMALL_SIDE
     sweep = _sweep(carrier, (0.7 if is_small else 1) * _STEP_PIXELS / spectrum.side, sizes, _no_stretch)

@@ -75,11 +75,13 @@ class Search:
 
     def _stages(self, search: str) -> dict[str, Iterable[Step]]:
         crops, inset = thresholds.CROP_STEPS, [thresholds.INSET_STEP]
-        turned = partial(candidates.turned, sizes=thresholds.OCTAVE_SIZES)
-        first = {"crop, turn, mirror": self._steps(self._pyramid(thresholds.TURNED_STEPS), turned)}
+        turned = itertools.chain(
+            self._steps(self._pyramid(crops[:1]), partial(candidates.turned, sizes=thresholds.FIRST_SIZES)),
+            self._steps(self._pyramid(crops[1:]), candidates.turned),
+        )
+        first = {"crop, turn, mirror": turned}
         if search == "quick":
-            stretched = partial(candidates.stretched, sizes=thresholds.STRETCHED_OCTAVE_SIZES)
-            return {**first, "stretch": self._steps(self._pyramid((0,)), stretched)}
+            return {**first, "stretch": self._steps(self._pyramid((0, 1)), candidates.stretched)}
         turned_inset = partial(candidates.turned, sizes=thresholds.INSET_SIZES)
         stretched_inset = partial(candidates.stretched, sizes=thresholds.STRETCHED_INSET_SIZES)
         return {

@@ -67,10 +67,7 @@ REDRAWS = 3  # Budget
 CROP_STEPS = (0, 1, 2, 3, 4)  # derived: a crop to 4% of the area enlarges the tile five times
 SIZES = (0.81, 1.23)  # derived: half a step each way, and a little
 STRETCHED_SIZES = (0.657, 1.522)  # the same for each axis alone. Budget
-# Tuned: the filter reads a tile of up to 1.7 times its size, unless only its finest band is left
-TURNED_STEPS = (0, 2, 3, 4)
-OCTAVE_SIZES = (0.81, 1.7)  # derived: also those of the next step
-STRETCHED_OCTAVE_SIZES = (0.657, 2.15)  # likewise
+FIRST_SIZES = (0.81, 1.7)  # in the first view, which so reads a strong mark of the next step too. Budget
 INSET_STEP = -1.35  # one view for all smaller tiles. Budget: the filter loses 2 dB at a size of 0.7
 INSET_SIZES = (0.655, 1.3)  # derived: from the least that the format promises, up to the next view's
 STRETCHED_INSET_SIZES = (0.56, 1.3)  # Budget
