@@ -88,11 +88,12 @@ class Search:
             **first,
             "clearest outline": self._outlined(slice(1), 1.0),
             "stretch": self._steps(self._pyramid(crops), candidates.stretched),
+            # A tilt can pass for a shear, and would give a rougher map of it.
+            "repeats": self._steps(self._pyramid((0, 1, 2)), candidates.repeating),
             "close-up": self._tilted(0, thresholds.CLOSE_WINDOW),
             "other outlines": self._outlined(slice(1, None), thresholds.RIVAL_SIZE),
             "inset": self._steps(self._pyramid(inset), turned_inset, stretched_inset),
             "tilted inset": self._tilted(thresholds.INSET_STEP, thresholds.INSET_WINDOW),
-            "repeats": self._steps(self._pyramid((0, 1, 2)), candidates.repeating),
             "windows": self._windows(),
             "stretch and turn": self._steps(self._pyramid((0, 1, 2)), candidates.skewed),
         }
