@@ -56,9 +56,8 @@ class Checks:
         self._checker, self.trace = checker, trace or Trace()
         self._refuted: set[tuple[Key, bytes, bytes]] = set()
         self.spent, self.lead = 0, Lead()
-        self.coarse_bits: dict[
-            Key, np.ndarray
-        ] = {}  # of a coarse layer that was seen, but too weak to read alone
+        # Of a coarse layer that was seen, but is too weak to read alone.
+        self.coarse_bits: dict[Key, np.ndarray] = {}
         # Set for a frame of a run: adds what earlier frames saw to a guess's soft bits, if they agree.
         self.with_earlier: Callable[[np.ndarray, Key], np.ndarray | None] | None = None
 

@@ -50,10 +50,8 @@ SEEN_CODE_EVIDENCE = 10.0
 PILOT_CAP = 3.0  # times the noise's amplitude: one loud peak, as from a fence, proves nothing. Tuned
 UNTURNED_PRIOR = 3.0  # log odds, since most copies are neither turned nor mirrored. Tuned
 SETTLED_SCORE = 14.0  # of a fit, for it to need no second start. Chosen: twice what a mark needs
-DOUBTFUL_EVIDENCE = (
-    -1.0,
-    14.0,
-)  # within which a guess's data bins are heard too. Chosen: chance reaches about 7
+# Within which a guess's data bins are heard too. Chosen: chance reaches about 7
+DOUBTFUL_EVIDENCE = (-1.0, 14.0)
 DATA_SCORE = 2.0  # what they score for a mark that only just reads. Tuned: from 1.5 to 5, by its bands
 DATA_TILES = 6  # in a view, for the gaps between its bins to be resolved. Derived
 BENT_GAIN = 3.0  # log odds by which a grown map must beat the affine one. Chosen
@@ -77,9 +75,8 @@ TURNED_STRETCH_REACH = 0.3
 SKEW_REACH = 0.36
 REPEAT_SIZES = (0.6, 1.7)  # of each side of a tile that is found by its repeats. Chosen
 OUTLINES = 4  # quadrilaterals that are straightened and searched. Budget
-MIN_CLARITY = (
-    0.06  # of an outline, for it to be searched. Tuned: a print's was 0.09 before blinds, and else 0.13
-)
+# Of an outline, for it to be searched. Tuned: a print's was 0.09 before blinds, and else 0.13
+MIN_CLARITY = 0.06
 RIVAL_SIZE = 0.75  # at which all but the clearest are drawn. Budget
 MIN_OUTLINE_ZOOM = 0.3  # picture pixels to a tile's pixel: a photo about 210 px wide. Chosen
 MIN_ZOOM = 0.2  # picture pixels to a view's pixel; below it, the tile's bands are gone. Tuned
@@ -87,9 +84,8 @@ MIN_INSET_ZOOM = 0.4  # the same, for a picture that fills part of the frame. Tu
 MIN_COLLAGE_ZOOM = 0.45  # the same in a collage, whose finest view so reaches a photo 200 px wide. Budget
 COLLAGE_STEPS = (2, 1, 0, -2, -4)  # the last reaches about forty photos in one frame. Budget
 COLLAGE_SIZES = (0.575, 1.23)  # derived: in a view with none at the next finer step
-SMALL_SIDE = (
-    320  # pixels. A smaller view is searched in finer steps, as a crop leans on the finest pilots. Budget
-)
+# Pixels. A smaller view is searched in finer steps, as a crop leans on the finest pilots. Budget
+SMALL_SIDE = 320
 MIN_VIEW_SIDE = 32  # pixels. Derived: one block of a fit
 
 # Runs of frames. Agreement is between soft bits and a code word, in standard deviations of chance.
@@ -144,10 +140,8 @@ TILT_REACH = 0.42  # slope. Budget
 TILT_STEP = 0.122  # slope. Derived: the nearest tilt leaves about half a pixel of error in a window
 CLOSE_WINDOW = Window(105, 2.4, (0.85, 1.7))  # Tuned
 INSET_WINDOW = Window(158, 2.4, (0.75, 1.4))  # Tuned
-CURLS = (
-    0.012,
-    0.15,
-)  # the change of a print's height from its sides to its middle that counts as one. Chosen
+# The change of a print's height from its sides to its middle that counts as one. Chosen
+CURLS = (0.012, 0.15)
 # Edges do not show how a curl slides the picture along them. That has a part that leans to one side, which depends on
 # the lens, and a part that swells from the middle, which depends on the paper. These shares of each are tried. Derived
 CURL_SHARES = ((1, 1), (0, 0), (0.6, 0.75), (1.4, 1.25), (1, 0.7), (1, 1.3))
