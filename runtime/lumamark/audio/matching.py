@@ -24,6 +24,7 @@ from lumamark.signing import PublicKey
 _WINDOW, _WINDOW_HOP = 12 * RATE, 8 * RATE
 _CENTRE = (FRAME + LAG) // 2  # a change describes the sound this many samples after its tick
 _SLACK_TICKS, _SLACK_SPEED = 6, 0.003  # how far two windows of one stretch may disagree
+_OWN_BER = 0.001  # the recording that was registered has no wrong bits, but for rounding
 _UNREAD = 128
 _FIGURES = ("score", "ber", "offset_s", "start_s", "end_s", "speed", "semitones")
 
@@ -180,6 +181,17 @@ def match_chunks(
         )
 
     return [trail.verdict(reason(trail.certificate.signer)) for trail in trails]
+
+
+def fits_whole(chunks: Chunks, certificate: Certificate, basis: Basis) -> bool:
+    """Tell whether a recording has a certificate's length and opening, without analysing the rest."""
+    opening, length = np.zeros(0, np.float32), 0
+    for start, samples in Clip(chunks):
+        opening, length = opening if start else samples, start + len(samples)
+    if length / RATE != certificate.duration_s:
+        return False
+    [match] = match_chunks([opening], [certificate], certificate.signer, basis)
+    return match.ber is not None and match.ber <= _OWN_BER
 
 
 def best_first(matches: Sequence[Match]) -> list[Match]:

@@ -12,10 +12,11 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lumamark.audio import decoding
 from lumamark.audio.basis import Basis
 from lumamark.audio.certificate import SUFFIX, Cells, Certificate, CertificateError, Mark, packed_mark
 from lumamark.audio.decoding import EXTENSIONS, from_file
-from lumamark.audio.matching import AudioRecord
+from lumamark.audio.matching import AudioRecord, fits_whole
 from lumamark.audio.registration import choose_cells
 from lumamark.errors import FileError, InputError, LumamarkError, naming
 from lumamark.folders.tree import is_taken, walk
@@ -105,10 +106,12 @@ class Registrar:
                 recording.source = hashlib.sha256("".join(made_of).encode() + packed_mark(self.mark)).digest()
             if recording.output and recording.output.exists() and recording.path.exists():
                 earlier = Certificate.load(recording.output)
-                # The time of change also moves when a file is replaced by an older one.
+                # The time of change also moves when a file is replaced by an older one. Times alone cannot
+                # tell a file of the same name in another folder.
                 if (
                     self._is_ours(earlier)
                     and recording.path.stat().st_ctime < recording.output.stat().st_mtime
+                    and fits_whole(decoding.from_file(recording.path, whole=True), earlier, self.basis)
                 ):
                     recording.certificate = earlier
         except LumamarkError as error:

@@ -320,6 +320,20 @@ def test_a_replaced_recording_is_not_taken_for_the_old_one(analysed):
     assert "1 registered, 2 known" in run(*REGISTER, "--registry", "audio.db").stderr
 
 
+@pytest.mark.parametrize("shared_s, own_s", [(0, 20), (20, 3)])
+def test_a_namesake_in_another_folder_is_not_taken_for_the_registered_one(shared_s, own_s, analysed):
+    first = babble(20, seed=7)
+    for folder, sound in (("one", first), ("two", np.r_[first[: shared_s * RATE], babble(own_s, seed=8)])):
+        Path(folder).mkdir()
+        write(Path(folder, "track.wav"), sound)
+    one, two = ([folder if word == "music" else word for word in REGISTER] for folder in ("one", "two"))
+    run(*one, "-o", "out")
+    assert "out/track.wav.lmcert: already exists" in run(*two, "-o", "out", status=2).stderr
+    analysed.clear()
+    assert "1 known" in run(*one, "-o", "out").stderr
+    assert analysed == []
+
+
 def test_certificate_files_are_added_past_a_damaged_one(analysed):
     run(*REGISTER, "-o", "out")
     Path("out/0.lmcert").write_bytes(b"LMAC")
