@@ -6,13 +6,13 @@ has in a block share their weights. Blocks are trained a strip at a time, whose 
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from lumamark.errors import InputError
 from lumamark.jit import exact_kernel
+from lumamark.pixels.aligned import aligned_zeros
 from lumamark.pixels.lanes import cast, full, last, least, load, most, prefetch, running_sums, store, sum_runs
 
 REACH = 3
@@ -28,7 +28,6 @@ _STRIP = 128  # blocks
 _SUMMED = 16  # blocks at once; also the most by which a window is wider than a block
 _SUMMED_TARGETS = 2 * _SUMMED
 _FITTED = 32
-_CACHE_LINE = 64
 
 # The neighbours that a reader knows, nearest first: all of the other parity, and earlier ones of its own.
 OFFSETS = sorted(
@@ -73,14 +72,14 @@ class Trainer:
         self.blocks = -(-width // BLOCK_COLUMNS)
         strips, radius = -(-self.blocks // _STRIP), window // BLOCK_COLUMNS
         room = strips * _STRIP + _SUMMED  # which also keeps rows from sharing the cache's sets
-        self.weights = _aligned((taps, room), np.int32)
-        self.features = _aligned((taps + 1, 2 * room), np.int32)  # the last is the target itself
+        self.weights = aligned_zeros((taps, room), np.int32)
+        self.features = aligned_zeros((taps + 1, 2 * room), np.int32)  # the last is the target itself
         self.activities = np.zeros(2 * room, np.int32)
         # Each row starts with `radius` blocks of zeros, so that a block's window starts at the block's own index.
-        self._history = _aligned((window + 1, taps + 1, 2 * room), np.int16)
-        self._sums = _aligned((strips, (taps + 1) * (taps + 2) // 2, _STRIP), np.int32)
-        self._totals = _aligned((taps + 1, _STRIP + 2 * _SUMMED), np.int32)
-        self._fitted, self._radius = _aligned((taps, _FITTED), np.float64), radius
+        self._history = aligned_zeros((window + 1, taps + 1, 2 * room), np.int16)
+        self._sums = aligned_zeros((strips, (taps + 1) * (taps + 2) // 2, _STRIP), np.int32)
+        self._totals = aligned_zeros((taps + 1, _STRIP + 2 * _SUMMED), np.int32)
+        self._fitted, self._radius = aligned_zeros((taps, _FITTED), np.float64), radius
 
     @property
     def gram(self) -> np.ndarray:
@@ -95,13 +94,6 @@ class Trainer:
         _train(
             newest, oldest, self.blocks, self._radius, self._totals, self._sums, self._fitted, self.weights
         )
-
-
-def _aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """Return zeros that start on a cache line, since a vector that straddles two costs twice as much."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    return raw[-raw.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
 @exact_kernel

@@ -6,6 +6,7 @@ import numpy as np
 
 from lumamark.jit import fast_kernel
 from lumamark.marking.format.tile import PILOTS, TILE
+from lumamark.pixels.aligned import aligned_zeros
 from lumamark.pixels.lanes import full, load, most, store
 
 _LANES = 32
@@ -30,13 +31,8 @@ class Shifts:
 
     def tops(self, weighted: np.ndarray) -> np.ndarray:
         """Return the best agreement over all whole shifts, for each row of complex64 [N, PILOTS]."""
-        best, room = (
-            np.empty((len(weighted), _LANES), np.float32),
-            np.empty((2 * PILOTS + 1) * _LANES, np.float32),
-        )
-        turned = room[
-            -room.__array_interface__["data"][0] % 64 // 4 :
-        ]  # a load across cache lines takes twice as long
+        best = np.empty((len(weighted), _LANES), np.float32)
+        turned = aligned_zeros((2 * PILOTS * _LANES,), np.float32)
         _top_scores(
             weighted.take(self._order, 1),
             self._by_x,
